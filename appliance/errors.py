@@ -1,0 +1,35 @@
+"""Errors that end a command with a message and a documented exit code, and never a traceback."""
+
+from pydantic import ValidationError
+
+
+class BenchError(Exception):
+    exit_code = 1
+
+
+class UsageError(BenchError):
+    """Bad usage or a bad input file."""
+
+    exit_code = 2
+
+
+class NotReadyError(BenchError):
+    """The machine cannot do what was asked. The message gives the cause and the remedy."""
+
+    exit_code = 3
+
+
+def explain(error: ValidationError, limit: int = 5) -> str:
+    """Name each wrong key or value of a document, without pydantic's type names and links."""
+    problems = []
+    for problem in error.errors()[:limit]:
+        where = ".".join(str(part) for part in problem["loc"])
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            message = "unknown key"
+        elif problem["type"] != "missing" and not isinstance(problem["input"], dict | list):
+            message += f" (got {problem['input']!r:.60})"
+        problems.append(f"{where}: {message}" if where else message)
+    if error.error_count() > limit:
+        problems.append(f"and {error.error_count() - limit} more")
+    return "; ".join(problems)

@@ -1,0 +1,1 @@
+"""The built-in workloads, and the catalog and suites that name them."""
