@@ -1,0 +1,197 @@
+"""AMD GPUs, through the compute driver's topology (KFD) and amdgpu's files in sysfs."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from appliance.hardware import sysfs, visibility
+from appliance.hardware.model import Device, Kind, Reading
+from appliance.hardware.sysfs import MIB, positive, scaled, whole_mib
+
+NODES = "/sys/class/kfd/kfd/topology/nodes"
+VENDOR = 0x1002
+# An MI250 or MI250X is two GPUs on one power meter, which the first of them reports.
+SHARED_METER_IDS = ("1002:7408", "1002:740c")
+GENERATION_BY_GT_S = {2: 1, 5: 2, 8: 3, 16: 4, 32: 5, 64: 6}  # by the whole part: generation 1 is 2.5 GT/s
+MICRO = 1e6  # hwmon gives microwatts and hertz, and millidegrees
+
+
+@dataclass(frozen=True)
+class Gpu:
+    device: Device
+    card: Path
+
+
+def node_properties(node: Path) -> dict[str, int]:
+    """Empty for a node that a container was not given: the kernel lists it but refuses the read."""
+    return {name: int(value) for name, value in sysfs.table(node / "properties").items() if value.isdecimal()}
+
+
+def may_open(path: Path) -> bool:
+    return os.access(path, os.R_OK | os.W_OK)
+
+
+class AmdBackend:
+    kind: Kind = "rocm"
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+        self._settings = visibility.user_settings()
+        gpus = self._find()
+        self._gpus = {visibility.key(gpu.device): gpu for gpu in gpus}
+        self.installed = [gpu.device for gpu in gpus]
+        self._visible = self.installed
+        if (value := self._settings.get(visibility.ROCR)) is not None:
+            self._visible = visibility.listed(value, self._visible, _by_uuid(self._visible), on_repeat="stop")
+        if (value := visibility.hip_value(self._settings)) is not None:
+            self._visible = visibility.listed(value, self._visible, _by_uuid(self._visible), on_repeat="skip")
+
+    def devices(self) -> list[Device]:
+        return list(self._visible)
+
+    def read(self, device: Device) -> Reading:
+        time_s = time.monotonic()
+        gpu = self._gpus.get(visibility.key(device))
+        if gpu is None:
+            return Reading(time_s=time_s)
+        card, port = gpu.card, _outer_port(gpu.card)
+        values = {
+            "temperature_c": scaled(_sensor(card, "temp", "junction", "edge"), 1000),
+            "clock_mhz": scaled(_sensor(card, "freq", "sclk"), MICRO),
+            "memory_clock_mhz": scaled(_sensor(card, "freq", "mclk"), MICRO),
+            "pcie_generation": _generation(port / "current_link_speed"),
+            "pcie_width": _width(port / "current_link_width"),
+        }
+        if gpu.device.partition is None:
+            values["utilization_pct"] = sysfs.integer(card / "gpu_busy_percent")
+            values["memory_used_mib"] = scaled(sysfs.integer(card / "mem_info_vram_used"), MIB)
+            if gpu.device.pci_id not in SHARED_METER_IDS:
+                values["power_w"] = _watts(card, "power1_average") or _watts(card, "power1_input")
+        self._note_unknown(gpu.device, values)
+        return Reading.model_validate({"time_s": time_s, **values})
+
+    def worker_env(self, devices: Sequence[Device]) -> dict[str, str | None]:
+        known = [self._gpus[key].device for key in map(visibility.key, devices) if key in self._gpus]
+        if len(known) < len(devices):
+            if known:
+                raise ValueError("Devices that KFD lists cannot share a worker with ones that it does not")
+            return {
+                visibility.ROCR: self._settings.get(visibility.ROCR),
+                visibility.HIP: visibility.narrowed(visibility.hip_value(self._settings), devices),
+                visibility.CUDA: None,
+            }
+        # ROCr takes a UUID that two partitions share as the end of the list.
+        uuids = [device.uuid for device in self.installed]
+        all_named = all(device.uuid and uuids.count(device.uuid) == 1 for device in known)
+        names = [device.uuid if all_named else device.index for device in known]
+        return {visibility.ROCR: ",".join(map(str, names)), visibility.HIP: None, visibility.CUDA: None}
+
+    def _find(self) -> list[Gpu]:
+        """The nodes that ROCr would take, numbered as it numbers them."""
+        if not may_open(sysfs.at("/dev/kfd")):
+            self.notes.append("/dev/kfd is missing or may not be opened, so no AMD GPU is listed.")
+            return []
+        gpus: list[Gpu] = []
+        for node in sysfs.matching(sysfs.at(NODES)):
+            properties = node_properties(node)
+            render = f"/dev/dri/renderD{properties.get('drm_render_minor')}"
+            if not properties.get("simd_count"):
+                continue
+            if not may_open(sysfs.at(render)):
+                self.notes.append(f"KFD node {node.name} is left out: {render} is missing or forbidden.")
+                continue
+            gpu = _describe(node, properties, len(gpus))
+            expected = {"model", "uuid", "pci_address", "vbios", "driver", "memory_mib", "architecture"}
+            self._note_unknown(gpu.device, gpu.device.model_dump(include=expected))
+            if gpu.device.pci_id in SHARED_METER_IDS:
+                self.notes.append(f"{gpu.device.label} shares its power meter with another GPU: no power.")
+            gpus.append(gpu)
+        return gpus
+
+    def _note_unknown(self, device: Device, values: dict[str, float | None]) -> None:
+        for name, value in values.items():
+            note = f"{device.label}: amdgpu gave no {name}."
+            if value is None and note not in self.notes:
+                self.notes.append(note)
+
+
+def _by_uuid(devices: Sequence[Device]) -> list[tuple[str | None, Device]]:
+    return [(device.uuid, device) for device in devices]
+
+
+def _describe(node: Path, properties: dict[str, int], index: int) -> Gpu:
+    location = properties.get("location_id")
+    card = sysfs.at(f"/sys/class/drm/renderD{properties['drm_render_minor']}/device")
+    # Every partition but the first has a render node with no card behind it, and the kernel puts the
+    # partition's number where the PCI function belongs.
+    detached = not sysfs.exists(card / "vendor")
+    function = (location or 0) & 7
+    address = None
+    if location:
+        slot = f"{properties.get('domain', 0):04x}:{location >> 8 & 0xFF:02x}:{location >> 3 & 0x1F:02x}"
+        address = f"{slot}.{0 if detached else function}"
+        if detached:
+            card = sysfs.at(f"/sys/bus/pci/devices/{address}")
+    mode = (sysfs.text(card / "current_compute_partition") or "").lower()
+    partition = None if mode == "spx" else mode or ("unknown" if detached and function else None)
+    card_memory = None if partition else sysfs.integer(card / "mem_info_vram_total")
+    node_memory = sysfs.leading_integer(sysfs.table(node / "mem_banks/0/properties").get("size_in_bytes"))
+    pci_id = f"{VENDOR:04x}:{properties['device_id']:04x}" if properties.get("device_id") else None
+    own_meter = partition is None and pci_id not in SHARED_METER_IDS
+    device = Device(
+        kind="rocm",
+        index=index,
+        model=sysfs.text(card / "product_name"),
+        uuid=f"GPU-{properties['unique_id']:016x}" if properties.get("unique_id") else None,
+        serial=sysfs.text(card / "serial_number"),
+        pci_address=address,
+        pci_id=pci_id,
+        vbios=sysfs.text(card / "vbios_version"),
+        driver=sysfs.text(sysfs.at("/sys/module/amdgpu/version")),  # the kernel's own amdgpu has none
+        memory_mib=whole_mib(card_memory or node_memory),
+        architecture=_architecture(properties.get("gfx_target_version")),
+        power_limit_w=_watts(card, "power1_cap") if own_meter else None,
+        max_clock_mhz=positive(properties.get("max_engine_clk_fcompute")),
+        max_pcie_generation=_generation(_outer_port(card) / "max_link_speed"),
+        max_pcie_width=_width(_outer_port(card) / "max_link_width"),
+        partition=partition,
+    )
+    return Gpu(device, card)
+
+
+def _architecture(version: int | None) -> str | None:
+    """90010 is gfx90a: the minor and the step are written in hexadecimal."""
+    return f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}" if version else None
+
+
+def _watts(card: Path, name: str) -> float | None:
+    files = sysfs.matching(card, f"hwmon/hwmon*/{name}")
+    return scaled(positive(sysfs.integer(files[0])), MICRO) if files else None
+
+
+def _sensor(card: Path, family: str, *labels: str) -> int | None:
+    """The first of these sensors that answers. Their numbers differ between cards; their labels do not."""
+    files = {sysfs.text(path): path for path in sysfs.matching(card, f"hwmon/hwmon*/{family}*_label")}
+    for path in (files[label] for label in labels if label in files):
+        if value := positive(sysfs.integer(path.with_name(path.name.replace("_label", "_input")))):
+            return value
+    return None
+
+
+def _outer_port(card: Path) -> Path:
+    """The end of the link to the slot. The GPU sits behind the card's own bridges, always at full speed."""
+    port = Path(os.path.realpath(card))
+    while sysfs.integer(port.parent / "vendor", 16) == VENDOR:
+        port = port.parent
+    return port
+
+
+def _generation(path: Path) -> int | None:
+    return GENERATION_BY_GT_S.get(sysfs.leading_integer(sysfs.text(path)) or 0)
+
+
+def _width(path: Path) -> int | None:
+    width = positive(sysfs.integer(path))
+    return width if width and width <= 32 else None  # a link that is down reads 63 or 255

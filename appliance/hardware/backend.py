@@ -1,0 +1,34 @@
+"""The one protocol that every kind of device is reached through."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from appliance.hardware.amd import AmdBackend
+from appliance.hardware.cpu import CpuBackend
+from appliance.hardware.model import Device, Kind, Reading
+from appliance.hardware.nvidia import NvidiaBackend
+
+
+class Backend(Protocol):
+    """A device that the backend did not list is taken to be torch's ordinal among the user's devices."""
+
+    kind: Kind
+    notes: list[str]  # one for each query that has failed so far
+
+    def devices(self) -> list[Device]:
+        """Those that this process may use, as of when the backend was opened."""
+
+    def read(self, device: Device) -> Reading:
+        """Never raises: what cannot be read is null."""
+
+    def worker_env(self, devices: Sequence[Device]) -> dict[str, str | None]:
+        """Variables that make a child see exactly these devices, in this order. None means unset."""
+
+
+def open_backend(kind: Kind, cpu_workers: int = 1) -> Backend:
+    """Never raises: with no driver there are no devices, and a note says why."""
+    if kind == "cuda":
+        return NvidiaBackend()
+    if kind == "rocm":
+        return AmdBackend()
+    return CpuBackend(cpu_workers)
