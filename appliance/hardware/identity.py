@@ -23,8 +23,8 @@ def same_device(device: Device, *, uuid: str | None, pci_address: str | None) ->
     ours, theirs = _digits(device.uuid), _digits(uuid)
     same_card = _same_slot(device.pci_address, pci_address)
     if device.kind == "rocm":
-        # HIP's UUID is thought to be the id's 16 characters read as bytes, so only a match is evidence.
-        # Partitions share their card's address, and on some kernels its id.
+        # HIP's UUID is the id's 16 characters read as bytes. Some cards have none, so the address decides
+        # where they do not match. Partitions share their card's address, and may share its id.
         if ours and theirs in (ours, ours.encode().hex()):
             same_card = True
         return None if same_card and device.partition else same_card
