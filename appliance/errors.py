@@ -1,6 +1,13 @@
 """Errors that end a command with a message and a documented exit code, and never a traceback."""
 
-from pydantic import ValidationError
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class BenchError(Exception):
@@ -19,6 +26,13 @@ class NotReadyError(BenchError):
     exit_code = 3
 
 
+class Interrupted(BaseException):
+    """A signal asked for the end."""
+
+    def __init__(self, number: int) -> None:
+        self.exit_code = 128 + number
+
+
 def explain(error: ValidationError, limit: int = 5) -> str:
     """Name each wrong key or value of a document, without pydantic's type names and links."""
     problems = []
@@ -33,3 +47,9 @@ def explain(error: ValidationError, limit: int = 5) -> str:
     if error.error_count() > limit:
         problems.append(f"and {error.error_count() - limit} more")
     return "; ".join(problems)
+
+
+def nearest(word: str, names: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the names closest to a wrong one."""
+    close = get_close_matches(word.lower(), list(names), n=3, cutoff=0.5)
+    return f" Did you mean {', '.join(close)}?" if close else ""

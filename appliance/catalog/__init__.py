@@ -1,0 +1,1 @@
+"""Loads and selects benchmarks and suites."""

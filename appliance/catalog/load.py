@@ -1,0 +1,157 @@
+"""Builds the catalog from the built-in files and a user's config."""
+
+import itertools
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from appliance.catalog.model import NAME_PATTERN, TINY_TIMING, Benchmark, CatalogFile, Entry, Size, Timing
+from appliance.catalog.yaml_file import read_yaml
+from appliance.errors import UsageError, explain, nearest
+
+BUILT_IN = Path(__file__).resolve().parents[2] / "benchmarks"
+EVERYTHING = "all"
+# What an axis adds to a name that does not place it itself.
+SUFFIXES = {"precision": "-{precision}", "devices": "-g{devices}", "batch_size": "-b{batch_size}"}
+
+
+@dataclass
+class Catalog:
+    entries: dict[str, Entry] = field(default_factory=dict)
+    suites: dict[str, dict[str, float]] = field(default_factory=dict)
+    timing: Timing = field(default_factory=Timing)
+    own: list[str] = field(default_factory=list)  # the user's entries, if any of them is new
+
+    def benchmark(self, name: str, size: Size, weight: float | None = None) -> Benchmark:
+        entry = self.entries[name]
+        timing = (TINY_TIMING if size == "tiny" else Timing()).overlaid(self.timing).overlaid(entry.timing)
+        values = {key: getattr(entry, key) for key in Benchmark.model_fields if key in Entry.model_fields}
+        values |= {"name": name, "size": size, "timing": timing}
+        if weight is not None:
+            values["weight"] = weight
+        if size == "tiny":
+            values |= {
+                "batch_size": entry.tiny.batch_size or entry.batch_size,
+                "params": entry.params | entry.tiny.params,
+                "timing": timing.overlaid(entry.tiny.timing),
+            }
+            if entry.tiny.params:
+                values |= {"parameters": None, "gflop_per_item": None}
+        return Benchmark(**values)
+
+
+def load_catalog(config: Path | None = None) -> Catalog:
+    catalog = Catalog()
+    for path in [*sorted(BUILT_IN.glob("*/catalog.yaml")), BUILT_IN / "suites.yaml"]:
+        _add(catalog, path, built_in=True)
+    if config is not None:
+        _add(catalog, config, built_in=False)
+    catalog.suites[EVERYTHING] = {name: entry.weight for name, entry in catalog.entries.items()}
+    return catalog
+
+
+def _add(catalog: Catalog, path: Path, *, built_in: bool) -> None:
+    data = read_yaml(path, trusted=built_in)
+    if not isinstance(data, dict):
+        raise UsageError(f"{path}: expected a mapping with `benchmarks:`, `suites:` or `timing:`.")
+    try:
+        file = CatalogFile.model_validate(data)
+        known = set(catalog.entries)
+        names = _add_entries(catalog, file, path.parent)
+        _add_suites(catalog, file)
+    except ValidationError as error:
+        raise UsageError(f"{path}: {explain(error)}.") from None
+    except ValueError as error:
+        raise UsageError(f"{path}: {error}") from None
+    if not built_in:
+        catalog.timing = file.timing
+        catalog.own = names if set(names) - known else []
+
+
+def _add_entries(catalog: Catalog, file: CatalogFile, folder: Path) -> list[str]:
+    names: list[str] = []
+    for key, entry in file.benchmarks.items():
+        for name, given in _expand(key, entry).items():
+            if not re.fullmatch(NAME_PATTERN, name):
+                raise ValueError(f"{name!r} is not a name: use up to 100 letters, digits, '-', '_' and '.'.")
+            if "workload" in given:
+                given["workload"] = _locate(name, given["workload"], folder)
+            base = catalog.entries.get(name)
+            merged = Entry.model_validate(_override(base, given) if base else given)
+            if missing := [key for key in ("workload", "unit") if getattr(merged, key) is None]:
+                hint = "" if merged.workload else nearest(name, catalog.entries)
+                raise ValueError(f"the new benchmark {name!r} needs `{'` and `'.join(missing)}`.{hint}")
+            catalog.entries[name] = merged
+            if "weight" in given:
+                for suite in catalog.suites.values():
+                    if name in suite:
+                        suite[name] = merged.weight
+            names.append(name)
+    tags = {tag for entry in catalog.entries.values() for tag in entry.tags}
+    if both := sorted(tags & set(catalog.entries)):
+        raise ValueError(f"{both[0]!r} is both a tag and a benchmark's name; rename one.")
+    return list(dict.fromkeys(names))
+
+
+def _add_suites(catalog: Catalog, file: CatalogFile) -> None:
+    for suite, members in file.suites.items():
+        if suite == EVERYTHING:
+            raise ValueError(f"the suite {EVERYTHING!r} is always every benchmark; choose another name.")
+        for name in members:
+            if name not in catalog.entries:
+                raise ValueError(f"suites.{suite}: no benchmark {name!r}.{nearest(name, catalog.entries)}")
+        own_weights = {name: catalog.entries[name].weight for name in members}
+        catalog.suites[suite] = dict(members) if isinstance(members, dict) else own_weights
+
+
+def _expand(key: str, entry: Entry) -> dict[str, dict[str, Any]]:
+    """The keys that the file gives, for each name that the entry's matrix makes."""
+    given = entry.model_dump(exclude_unset=True, exclude={"matrix"})
+    axes = entry.matrix.model_dump(exclude_none=True) if entry.matrix else {}
+    if both := sorted(set(axes) & set(given)):
+        raise ValueError(f"{key}: `{both[0]}` is given both directly and in `matrix`.")
+    template = key + "".join(SUFFIXES[axis] for axis in axes if f"{{{axis}}}" not in key)
+    rows = {}
+    for values in itertools.product(*axes.values()):
+        point, name = dict(zip(axes, values, strict=True)), template
+        for axis, value in point.items():
+            name = name.replace(f"{{{axis}}}", str(value))
+        rows[name] = given | point
+        if "batch_size" in point:  # a row named for its batch keeps it in the tiny form
+            rows[name]["tiny"] = given.get("tiny", {}) | {"batch_size": point["batch_size"]}
+    return rows
+
+
+def _locate(name: str, workload: str | None, folder: Path) -> str | None:
+    if workload is None:
+        return None
+    if workload.endswith(".py"):
+        file = (folder / workload).resolve()
+        if not file.is_file():
+            raise ValueError(f"{name}: there is no workload file {file}.")
+        return str(file)
+    if not all(part.isidentifier() for part in workload.split(".")):
+        raise ValueError(f"{name}: the workload {workload!r} is neither a .py file nor a module name.")
+    return workload
+
+
+def _override(base: Entry, given: dict[str, Any]) -> dict[str, Any]:
+    """`base` with only the given keys changed. What is given holds in the tiny form too."""
+    old = base.model_dump(exclude_unset=True)
+    if given.get("workload", base.workload) != base.workload:
+        old |= {"params": {}, "tiny": {}, "description": "", "milabench": ""}
+    if given.get("params") or given.get("workload", base.workload) != base.workload:
+        old |= {"parameters": None, "gflop_per_item": None}  # they described another model
+    for_tiny = {key: given[key] for key in ("batch_size", "params", "timing") if key in given}
+    return _merge(_merge(old, {"tiny": for_tiny}), given)
+
+
+def _merge(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    merged = old | new
+    for key in old.keys() & new.keys():
+        if isinstance(old[key], dict) and isinstance(new[key], dict):
+            merged[key] = _merge(old[key], new[key])
+    return merged

@@ -1,0 +1,160 @@
+"""The format of a catalog file, built in or a user's, and the benchmark that an entry resolves to."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+Size = Literal["full", "tiny"]
+Plan = Literal["each"]
+PrecisionName = Literal["fp32", "tf32", "fp16", "tf32-fp16", "bf16", "bf16-weights"]
+
+# Names become file names and words on a command line.
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
+Name = Annotated[str, Field(pattern=NAME_PATTERN)]
+Count = Annotated[int, Field(strict=True, gt=0)]
+Positive = Annotated[float, Field(gt=0)]
+Weight = Annotated[float, Field(strict=True, ge=0)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Timing(Section):
+    """When warm-up and measuring end. The defaults are those of full-size rows."""
+
+    warmup_min_s: Annotated[float, Field(ge=0)] = 2.0
+    """Shortest warm-up, not counting the first step."""
+    warmup_max_s: Positive = 20.0
+    """Warm-up ends here even if steps are still getting faster."""
+    min_s: Positive = 5.0
+    max_s: Positive = 30.0
+    min_effective_samples: Count = 20
+    target_ci_pct: Positive = 1.0
+    """Measuring may stop once the 95% interval is within this much on either side."""
+    sample_s: Positive = 0.05
+    """Shorter steps are grouped into samples of about this length."""
+    telemetry_interval_s: Annotated[float, Field(ge=0.01)] = 0.5
+    timeout_s: Positive = 600.0
+    """A launch is taken to hang when it needs this much on top of its measured time."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        for low, high in (("min_s", "max_s"), ("warmup_min_s", "warmup_max_s")):
+            if {low, high} <= self.model_fields_set and getattr(self, low) > getattr(self, high):
+                raise ValueError(f"{low} is above {high}")
+        return self
+
+    def overlaid(self, other: "Timing") -> "Timing":
+        """These limits with those that `other` sets, each of which pushes its opposite aside."""
+        given = other.model_dump(exclude_unset=True)
+        merged = self.model_dump() | given
+        for low, high in (("min_s", "max_s"), ("warmup_min_s", "warmup_max_s")):
+            if merged[low] > merged[high]:
+                merged[low] = merged[high] = merged[low if low in given else high]
+        return Timing(**merged)
+
+
+TINY_TIMING = Timing(
+    warmup_min_s=0.1, warmup_max_s=5, min_s=0.4, max_s=1, sample_s=0.005, telemetry_interval_s=0.1
+)
+
+
+class Tiny(Section):
+    """What changes in the tiny form: the same code with small shapes."""
+
+    batch_size: Count | None = None
+    params: dict[str, JsonValue] = {}
+    timing: Timing = Timing()
+
+
+class Matrix(Section):
+    """Values to expand one entry over. The name may place them, as in `bert-{precision}`."""
+
+    precision: Annotated[list[PrecisionName], Field(min_length=1)] | None = None
+    devices: Annotated[list[Count], Field(min_length=1)] | None = None
+    batch_size: Annotated[list[Count], Field(min_length=1)] | None = None
+
+
+class Entry(Section):
+    """One benchmark. A new one needs `workload` and `unit`; an override gives only what changes."""
+
+    workload: Annotated[str, Field(min_length=1)] | None = None
+    """A Python file, relative to this one, or a dotted module name."""
+    unit: Annotated[str, Field(min_length=1, max_length=40)] | None = None
+    description: str = ""
+    batch_size: Count | None = None
+    """Per device. Without one the workload gets 1, and `--batch-size` and out-of-memory leave it alone."""
+    plan: Plan = "each"
+    devices: Count | None = None
+    """Run on this many devices instead of all."""
+    precision: PrecisionName | None = None
+    exact_precision: bool = False
+    """Run the 16-bit type even on a CPU that is slow in it, where a model would be given fp32."""
+    params: dict[str, JsonValue] = {}
+    tags: list[Name] = []
+    weight: Weight = 1.0
+    tiny: Tiny = Tiny()
+    matrix: Matrix | None = None
+    timing: Timing = Timing()
+    parameters: Count | None = None
+    """Parameters of all its models at full size."""
+    bytes_per_parameter: Positive = 4.0
+    """Weights, gradients and optimizer state: 12 for SGD with momentum and 16 for Adam, in fp32."""
+    gflop_per_item: Positive | None = None
+    """Model work per item at full size: for training, three times the forward pass."""
+    milabench: str = ""
+    """How the row differs from milabench's of the same name."""
+    revision: Count = 1
+    """Raise it when the workload's code changes the work, so that older results no longer compare."""
+
+
+class CatalogFile(Section):
+    """A catalog: the built-in one, or the file given to `--config`."""
+
+    benchmarks: dict[str, Entry] = {}
+    suites: dict[Name, dict[Name, Weight] | list[Name]] = {}
+    """Each suite's benchmarks with their weights, or a list that keeps the entries' own."""
+    timing: Timing = Timing()
+    """Limits for every benchmark."""
+
+
+class Benchmark(Section):
+    """An entry at one size, with nothing left to look up."""
+
+    name: str
+    workload: str
+    unit: str
+    size: Size
+    plan: Plan
+    devices: int | None
+    batch_size: int | None
+    precision: PrecisionName | None
+    exact_precision: bool
+    params: dict[str, JsonValue]
+    weight: float
+    timing: Timing
+    parameters: int | None
+    bytes_per_parameter: float
+    gflop_per_item: float | None
+    revision: int
+
+    @property
+    def file(self) -> Path | None:
+        """The workload's file, unless it is a module name."""
+        return Path(self.workload) if self.workload.endswith(".py") else None
+
+    def definition(self) -> dict[str, Any]:
+        """What decides the work done. Where a user's file lies is no part of it."""
+        keys = {"unit", "size", "plan", "devices", "batch_size", "precision", "params", "revision"}
+        return {"workload": self.file.name if self.file else self.workload} | self.model_dump(include=keys)
+
+    def fingerprint(self) -> str:
+        """Equal for two benchmarks that do the same work. It covers the text of a user's own file."""
+        digest = hashlib.sha256(json.dumps(self.definition(), sort_keys=True).encode())
+        if self.file:
+            digest.update(self.file.read_bytes().replace(b"\r\n", b"\n"))
+        return digest.hexdigest()[:16]

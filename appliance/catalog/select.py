@@ -1,0 +1,63 @@
+"""Turns `--suite`, `--select` and `--exclude` into a list of benchmarks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from appliance.catalog.load import EVERYTHING, Catalog
+from appliance.errors import UsageError, nearest
+
+DEFAULT_SUITE = "standard"
+
+
+@dataclass(frozen=True)
+class Selection:
+    suite: str | None  # the suite that gave the weights
+    weights: dict[str, float]  # by benchmark, in running order
+
+
+def select(
+    catalog: Catalog, suite: str | None = None, include: Sequence[str] = (), exclude: Sequence[str] = ()
+) -> Selection:
+    """Each of `include` and `exclude` holds comma-separated names, tags and globs."""
+    if suite is None and not include and not catalog.own:
+        suite = DEFAULT_SUITE
+    if suite is None:
+        everything = catalog.suites[EVERYTHING]
+        weights = everything if include else {name: everything[name] for name in catalog.own}
+    elif suite in catalog.suites:
+        weights = catalog.suites[suite]
+    else:
+        raise UsageError(f"There is no suite {suite!r}. The suites are {', '.join(catalog.suites)}.")
+
+    if include:
+        wanted: dict[str, float] = {}
+        for word in _words(include, "--select"):
+            found = {name: weights[name] for name in _matches(catalog, word) if name in weights}
+            if not found:
+                raise UsageError(f"{word!r} is not in the suite {suite!r}. Leave out --suite to run it.")
+            wanted |= found
+        weights = {name: wanted[name] for name in weights if name in wanted} if suite else wanted
+    unwanted = {name for word in _words(exclude, "--exclude") for name in _matches(catalog, word)}
+    weights = {name: weight for name, weight in weights.items() if name not in unwanted}
+    if not weights:
+        raise UsageError("The selection leaves no benchmark.")
+    return Selection(suite, weights)
+
+
+def _words(options: Sequence[str], flag: str) -> list[str]:
+    words = [word.strip() for option in options for word in option.split(",") if word.strip()]
+    if options and not words:
+        raise UsageError(f"{flag} needs a name, a tag or a glob.")
+    return words
+
+
+def _matches(catalog: Catalog, word: str) -> list[str]:
+    found = [name for name, entry in catalog.entries.items() if fnmatchcase(name, word) or word in entry.tags]
+    if found:
+        return found
+    if word in catalog.suites:
+        raise UsageError(f"{word!r} is a suite: use --suite {word}.")
+    tags = sorted({tag for entry in catalog.entries.values() for tag in entry.tags})
+    hint = nearest(word, [*catalog.entries, *tags])
+    raise UsageError(f"No benchmark or tag matches {word!r}.{hint} `bench list` shows them all.")

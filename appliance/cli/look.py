@@ -1,0 +1,110 @@
+"""The commands that measure nothing: `list`, `info`, `report` and `schema`."""
+
+import io
+import json as jsonlib
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from appliance.cli.common import Config, Exclude, Json, Select, Suite, print_json
+from appliance.errors import NotReadyError, UsageError
+
+
+def list_(
+    suite: Suite = None,
+    select: Select = None,
+    exclude: Exclude = None,
+    config: Config = None,
+    json: Json = False,
+) -> None:
+    """List the benchmarks: all of them, or those that a selection would run."""
+    from appliance.catalog.load import EVERYTHING, load_catalog
+    from appliance.catalog.select import select as choose
+
+    catalog = load_catalog(config)
+    weights = choose(catalog, suite or (None if select else EVERYTHING), select or [], exclude or []).weights
+    shown = {"description", "unit", "plan", "tags", "batch_size", "precision", "parameters", "workload"}
+    rows = [
+        {
+            "name": name,
+            **catalog.entries[name].model_dump(include=shown),
+            "weight": weight,
+            "suites": [suite for suite, members in catalog.suites.items() if name in members],
+        }
+        for name, weight in weights.items()
+    ]
+    if json:
+        print_json(rows)
+        return
+
+    from appliance.report.text import NONE, console, plain, say, show_table, table
+
+    columns = ("name", "unit", "plan", "batch_size", "precision", "weight", "tags")
+    listing = table(columns, left=("name", "unit", "plan", "precision", "tags"))
+    for row in rows:
+        cells = row | {"tags": " ".join(row["tags"]), "weight": f"{row['weight']:g}"}
+        listing.add_row(*(plain(cells[column] or NONE) for column in columns))
+    out = console()
+    show_table(out, listing)
+    say(out, f"\nSuites: {', '.join(f'{name} ({len(members)})' for name, members in catalog.suites.items())}")
+
+
+def info(json: Json = False) -> None:
+    """Show the machine, the software, and what stands in a run's way."""
+    from appliance.report.inventory import show_info
+    from appliance.report.text import console
+    from appliance.runner.image import default_output
+    from appliance.runner.info import gather_info
+
+    found = gather_info(default_output())
+    if json:
+        print_json(found.model_dump(mode="json"))
+    else:
+        show_info(console(), found)
+
+
+def report(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders, or their result.json.")],
+    format_: Annotated[
+        Literal["table", "json"],
+        typer.Option("--format", help="json gives one object for one run, and a list for several."),
+    ] = "table",
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: standard output.")] = None,
+    json: Annotated[bool, typer.Option("--json", help="The same as --format json.")] = False,
+) -> None:
+    """Show saved runs."""
+    from appliance.report.terminal import show_result
+    from appliance.report.text import console, say
+    from appliance.results.store import RESULT_FILE, load_result, result_path
+
+    results = [load_result(run) for run in runs]
+    if output and output.exists() and output.name in {RESULT_FILE, *(result_path(r).name for r in runs)}:
+        raise UsageError(f"--output {output} would overwrite a run's result. Choose another name.")
+    text = io.StringIO()
+    target = text if output else sys.stdout
+    if json or format_ == "json":
+        documents = [result.model_dump(mode="json") for result in results]
+        target.write(jsonlib.dumps(documents if len(runs) > 1 else documents[0], indent=2) + "\n")
+    else:
+        out = console(target)
+        for place, (run, result) in enumerate(zip(runs, results, strict=True)):
+            if place:
+                say(out)
+            show_result(out, result)
+            say(out, f"\nResults: {result_path(run).parent}")
+    if output:
+        try:
+            output.write_text(text.getvalue(), encoding="utf-8")
+        except OSError as error:
+            raise NotReadyError(f"Cannot write {output}: {error.strerror}.") from None
+
+
+def schema(kind: Annotated[Literal["result", "config"], typer.Argument(help="Which file's.")]) -> None:
+    """Print the JSON Schema of result.json or of a --config file."""
+    from appliance.catalog.model import CatalogFile
+    from appliance.results.model import Result
+
+    model = Result if kind == "result" else CatalogFile
+    print_json({"$schema": "https://json-schema.org/draft/2020-12/schema", **model.model_json_schema()})

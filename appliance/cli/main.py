@@ -1,0 +1,51 @@
+"""The entry point: the list of commands, and the way that errors become exit codes."""
+
+import io
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from appliance import __version__
+from appliance.cli import look, run
+from appliance.errors import BenchError, Interrupted
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command(epilog=run.EXAMPLES)(run.run)
+app.command("list")(look.list_)
+app.command()(look.info)
+app.command()(look.report)
+app.command()(look.schema)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"bench {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def bench(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Measure a machine's GPUs on real deep-learning work, with no downloads and honest error bars."""
+
+
+def main() -> None:
+    # Process 1 of a container ignores any signal that it has no handler for.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="bench")
+    except Interrupted as interruption:
+        print("Interrupted before anything had run.", file=sys.stderr)
+        sys.exit(interruption.exit_code)
+    except BenchError as error:
+        from appliance.report.text import console, say
+
+        say(console(sys.stderr), f"Error: {error}", "red")
+        sys.exit(error.exit_code)

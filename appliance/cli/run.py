@@ -1,0 +1,144 @@
+"""`bench run`."""
+
+import shlex
+import socket
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from appliance.cli.common import Config, Exclude, Json, Select, Suite, print_json
+
+if TYPE_CHECKING:
+    from appliance.runner.plan import Plan
+
+EXAMPLES = """\b
+Examples:
+  bench run                                    the standard suite on every GPU
+  bench run --select resnet50,'bert-*'         some benchmarks, by name, tag or glob
+  bench run --gpus 0,1 --repeat 3              error bars from three launches, on two GPUs
+  bench run --device cpu                       tiny rows, to try bench with no GPU
+  bench run --config mine.yaml                 your own workloads
+  bench run --run-name nightly --resume        finish an interrupted run
+"""
+
+
+def _option(panel: str, metavar: str | None, text: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, **more)
+
+
+def run(
+    suite: Suite = None,
+    select: Select = None,
+    exclude: Exclude = None,
+    config: Config = None,
+    device: Annotated[
+        Literal["auto", "cuda", "rocm", "cpu"],
+        _option("Where", None, "auto takes the CPU only outside an image, on a machine with no GPU."),
+    ] = "auto",
+    gpus: Annotated[str | None, _option("Where", "0,1", "GPUs by index or UUID. Default: all.")] = None,
+    workers: Annotated[
+        int | None, _option("Where", "N", "CPU workers, which stand in for N GPUs. Default: 1.", min=1)
+    ] = None,
+    size: Annotated[
+        Literal["full", "tiny"] | None, _option("How", None, "Default: full on GPUs, tiny on the CPU.")
+    ] = None,
+    batch_size: Annotated[
+        int | None, _option("How", "N", "Per device. It is never reduced, even on out-of-memory.", min=1)
+    ] = None,
+    duration: Annotated[
+        float | None, _option("How", "S", "Measure this long, instead of until the figure is precise.")
+    ] = None,
+    timeout: Annotated[float | None, _option("How", "S", "Fail a benchmark that takes longer.")] = None,
+    repeat: Annotated[int, _option("How", "N", "Launches of each benchmark.", min=1)] = 1,
+    compile_: Annotated[bool, _option("How", None, "Use torch.compile.", "--compile")] = False,
+    output: Annotated[
+        Path | None, _option("Results", "DIR", "Default: ./results, or /results in an image.")
+    ] = None,
+    run_name: Annotated[
+        str | None, _option("Results", "NAME", "The run's folder. Default: the time in UTC.")
+    ] = None,
+    resume: Annotated[
+        bool,
+        _option("Results", None, "Run what is missing or failed in --run-name or the last run.", "--resume"),
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check everything and show the plan; run nothing.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Run benchmarks, print the table, and write a run folder."""
+    from appliance.report.live import LiveView
+    from appliance.report.terminal import show_result
+    from appliance.report.text import console, say
+    from appliance.runner import image
+    from appliance.runner import run as runner
+    from appliance.runner.options import Options
+
+    options = Options(
+        suite=suite,
+        select=select or [],
+        exclude=exclude or [],
+        config=config,
+        device=device,
+        gpus=gpus,
+        workers=workers,
+        size=size,
+        batch_size=batch_size,
+        duration_s=duration,
+        timeout_s=timeout,
+        repeat=repeat,
+        compile=compile_,
+        output=output or image.default_output(),
+        run_name=run_name,
+        resume=resume,
+        command=["bench", *(word.encode(errors="replace").decode() for word in sys.argv[1:])],
+    )
+    if dry_run:
+        _show_plan(runner.dry_run(options), json=json)
+        return
+
+    fleeting = image.dies_with_container(options.output)
+    notice = f"{options.output} is not mounted, so the results are lost when this container is removed."
+    with LiveView(console(sys.stderr), [notice] if fleeting else []) as view:
+        outcome = runner.run(options, view)
+    out = console(sys.stderr if json else sys.stdout)
+    say(console(sys.stderr))
+    show_result(out, outcome.result)
+    say(out, f"\nResults: {outcome.folder}")
+    if fleeting:
+        source = shlex.quote(f"{socket.gethostname()}:{outcome.folder.resolve()}")
+        say(out, f"Copy them out with `docker cp {source} .`, unless the container was started with --rm.")
+        say(out, 'Next time, add `-v "$PWD/results:/results"` to `docker run`.')
+    if json:
+        print_json(outcome.result.model_dump(mode="json"))
+    raise typer.Exit(outcome.exit_code)
+
+
+def _show_plan(plan: "Plan", *, json: bool) -> None:
+    from appliance.report.text import NONE, console, plain, say, show_table, table
+
+    rows = [
+        {
+            "name": job.benchmark.name,
+            "plan": job.benchmark.plan,
+            "batch_size": job.benchmark.batch_size,
+            "precision": None if job.skip else job.precision,
+            "weight": job.benchmark.weight,
+            "skip": job.skip,
+        }
+        for job in plan.jobs
+    ]
+    if json:
+        print_json({"settings": plan.settings.model_dump(mode="json"), "notes": plan.rig.notes, "rows": rows})
+        return
+    out = console()
+    for note in plan.rig.notes:
+        say(out, note, "yellow")
+    devices = ", ".join(seat.device.label for seat in plan.rig.seats)
+    say(out, f"Would run these {plan.settings.size} rows on {devices}, into {plan.options.output}:\n")
+    listing = table(list(rows[0]), left=("name", "plan", "precision", "skip"))
+    for row in rows:
+        listing.add_row(*(plain(NONE if value is None else value) for value in row.values()))
+    show_table(out, listing)

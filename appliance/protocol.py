@@ -1,0 +1,85 @@
+"""What the supervisor and its workers say to each other: one JSON document a line, over a socket pair."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from appliance.catalog.model import Benchmark
+from appliance.hardware.model import Kind
+from appliance.results.trace import Facts, Failure, Sample
+
+# The supervisor's two commands, a byte each.
+GO = b"g"  # every worker is warm: measure
+STOP = b"s"  # every worker has enough
+
+
+class Probe(BaseModel):
+    """Try the first visible device with a small kernel."""
+
+    task: Literal["probe"] = "probe"
+    kind: Kind
+
+
+class Validate(BaseModel):
+    """Import each workload and check its parameters."""
+
+    task: Literal["validate"] = "validate"
+    benchmarks: list[Benchmark]
+
+
+class Measure(BaseModel):
+    task: Literal["measure"] = "measure"
+    benchmark: Benchmark  # with the batch to try
+    kind: Kind
+    precision: str | None  # what the device will run in place of the benchmark's
+    duration_s: float | None
+    compile: bool
+    cpus: int
+    seed: int
+    scratch: str
+
+
+Task = Annotated[Probe | Validate | Measure, Field(discriminator="task")]
+TASK: TypeAdapter[Task] = TypeAdapter(Task)
+
+
+class Probed(BaseModel):
+    event: Literal["probed"] = "probed"
+    count: int = 1  # devices that torch sees
+    model: str | None = None
+    uuid: str | None = None
+    pci_address: str | None = None
+    memory_mib: int | None = None
+    tf32: bool
+    bf16: bool
+
+
+class Validated(BaseModel):
+    event: Literal["validated"] = "validated"
+    name: str
+    error: str | None = None  # the user's to mend
+    missing: str | None = None  # a library that is not installed
+
+
+class Sampled(BaseModel):
+    """New samples, and what the worker is waiting for."""
+
+    event: Literal["sampled"] = "sampled"
+    started_s: float
+    samples: list[Sample]
+    warm: bool
+    enough: bool
+
+
+class Finished(BaseModel):
+    event: Literal["finished"] = "finished"
+    facts: Facts
+
+
+class Failed(BaseModel):
+    event: Literal["failed"] = "failed"
+    failure: Failure
+
+
+Event = Annotated[Probed | Validated | Sampled | Finished | Failed, Field(discriminator="event")]
+EVENT: TypeAdapter[Event] = TypeAdapter(Event)

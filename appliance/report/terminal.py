@@ -1,0 +1,138 @@
+"""The closing table, and what stands under it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from rich.console import Console
+
+from appliance.report.text import NONE, joined, number, percent, plain, say, show_table, table
+from appliance.results.model import Result, Row
+from appliance.results.score import MAX_FAILURE_RATE
+from appliance.results.warnings import Caution, parts
+
+COLUMNS = ("bench", "fail", "n", "perf", "unit", "sem%", "std%", "peak_memory", "score", "weight")
+STYLES = {"ok": "", "failed": "red", "skipped": "dim"}
+MAX_NAMED = 6  # rows that one warning lists
+
+
+def headline(result: Result) -> str:
+    settings = result.settings
+    if settings.device == "cpu":
+        workers = len(settings.devices)
+        devices = f"the CPU ({joined(result.machine.cpu.model, f'{workers} worker' + 's' * (workers > 1))})"
+    else:
+        models = Counter(gpu.model or "unknown GPU" for gpu in result.machine.gpus)
+        devices = joined(*(f"{count} x {model}" for model, count in models.items()))
+    return joined(
+        f"{result.name} on {devices}",
+        settings.suite and f"suite {settings.suite}",
+        "TINY rows, which never compare with full-size ones" if settings.size == "tiny" else "full size",
+        settings.compile and "compiled",
+    )
+
+
+def show_result(out: Console, result: Result) -> None:
+    say(out, headline(result), "bold")
+    for note in result.notes:
+        say(out, note, "yellow")
+    say(out)
+    rows = table(COLUMNS, left=("bench", "unit"))
+    for row in result.rows:
+        rows.add_row(*map(plain, _cells(row)), style=STYLES[row.status])
+    show_table(out, rows)
+    say(out, _legend(result), "dim")
+    say(out)
+    _show_totals(out, result)
+    _show_list(out, "Failed", (_failure(row) for row in result.rows if row.status == "failed"), "red")
+    skipped = _by_text((row.name, row.reason or "") for row in result.rows if row.status == "skipped")
+    _show_list(out, "Skipped", (f"{', '.join(names)}: {reason}" for reason, names in skipped.items()))
+    _show_list(out, "Warnings", _warnings(result.rows), "yellow")
+    if result.status != "complete":
+        state = "was interrupted" if result.status == "interrupted" else "is still running, or was killed,"
+        count = f"{len(result.rows)} of {len(result.settings.benchmarks)} rows"
+        say(out, f"\nThis run {state} with {count} done. Add --resume to its command to finish it.", "yellow")
+
+
+def _cells(row: Row) -> list[str]:
+    return [
+        row.name + "*" * _changed(row),
+        str(row.fail),
+        str(row.n),
+        number(row.perf) if row.perf is not None else row.status,
+        row.unit,
+        percent(row.sem_pct),
+        percent(row.std_pct),
+        NONE if row.peak_memory_mib is None else f"{row.peak_memory_mib:.0f}",
+        number(row.score),
+        f"{row.weight:.2f}",
+    ]
+
+
+def _changed(row: Row) -> bool:
+    return _reduced(row) or (row.perf is not None and row.requested_precision not in (None, row.precision))
+
+
+def _reduced(row: Row) -> bool:
+    return row.perf is not None and row.batch_size != row.requested_batch_size
+
+
+def _legend(result: Result) -> str:
+    between = any(row.interval == "between-launches" for row in result.rows)
+    words = [
+        "perf is per device",
+        "peak_memory is in MiB",
+        f"sem% is {'between launches' if between else 'within-run'}",
+    ]
+    if any(map(_changed, result.rows)):
+        words.append("* ran another precision or batch than asked")
+    return "; ".join(words)
+
+
+def _show_totals(out: Console, result: Result) -> None:
+    rate, coverage = result.failure_rate, result.coverage
+    if rate is None:
+        say(out, f"Failure rate: {NONE}")
+    else:
+        passed = rate <= MAX_FAILURE_RATE
+        say(out, f"Failure rate: {rate:.2%} ({'PASS' if passed else 'FAIL'})", "green" if passed else "red")
+    reduced = [f"{row.name} at {row.batch_size}" for row in result.rows if _reduced(row)]
+    beside = [f"weight covered {coverage.weight_covered:g} of {coverage.weight:g}"]
+    if coverage.partial and coverage.completed_score is not None:
+        beside.append(f"completed rows score {number(coverage.completed_score)}")
+    if reduced:
+        beside.append(f"batch reduced: {', '.join(reduced)}")
+    partial = " PARTIAL" if coverage.partial else ""
+    say(out, f"Score:        {number(result.score)}{partial} ({'; '.join(beside)})", "bold")
+
+
+def _failure(row: Row) -> str:
+    log = next((worker.log for worker in row.devices if worker.status == "failed"), None)
+    return f"{row.name}: {row.reason}" + (f" [{log}]" if log else "")
+
+
+def _warnings(rows: Iterable[Row]) -> Iterable[str]:
+    """One entry for each kind, with its next step said once."""
+    kinds: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
+    for row in rows:
+        for code, evidence, next_step in map(parts, row.warnings):
+            kinds[code, next_step].append((row.name, evidence))
+    for (code, next_step), found in kinds.items():
+        lines = [f"  {', '.join(names)}: {evidence}" for evidence, names in _by_text(found).items()]
+        if code in (Caution.WIDE_INTERVAL, Caution.FEW_SAMPLES) and len(lines) > MAX_NAMED:
+            lines = [f"  {', '.join(name for name, _ in found)}"]
+        yield f"{code}: {next_step}"
+        yield from lines
+
+
+def _by_text(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    names = defaultdict(list)
+    for name, text in pairs:
+        names[text].append(name)
+    return names
+
+
+def _show_list(out: Console, title: str, lines: Iterable[str], style: str = "") -> None:
+    for place, line in enumerate(lines):
+        if place == 0:
+            say(out, f"\n{title}", f"bold {style}")
+        out.print(plain(f"  {line}"), soft_wrap=True)

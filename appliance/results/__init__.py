@@ -1,0 +1,1 @@
+"""The result model, its store, the statistics and the score."""

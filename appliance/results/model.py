@@ -1,0 +1,164 @@
+"""`result.json`. Unknown is null: never 0, -1, NaN or a plausible default."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from appliance.catalog.model import Size, Timing
+from appliance.hardware.model import Kind, Machine, Telemetry
+
+FORMAT = 1
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Figures(Part):
+    perf: float | None = None
+    """Total items over total time: per device under the plan `each`, else for the whole job."""
+    sem_pct: float | None = None
+    std_pct: float | None = None
+    """The spread of the samples' rates."""
+    ci95: tuple[float, float] | None = None
+    peak_memory_mib: float | None = None
+    """The most that torch had allocated on one device while timed; on the CPU, peak resident memory."""
+    energy_per_item_j: float | None = None
+
+
+class DeviceResult(Figures):
+    """One worker: one device in one launch."""
+
+    device: int
+    """The `index` of a GPU in `machine.gpus`, or a CPU worker's number."""
+    launch: int
+    status: Literal["ok", "failed"]
+    reason: str | None = None
+    samples: int = 0
+    effective_samples: float | None = None
+    steps: int = 0
+    measured_s: float | None = None
+    warmup_steps: int = 0
+    warmup_s: float | None = None
+    """Building the model included."""
+    telemetry: Telemetry | None = None
+    log: str | None = None
+    """Relative to the run folder."""
+
+
+class Row(Figures):
+    name: str
+    status: Literal["ok", "failed", "skipped"]
+    reason: str | None = None
+    n: int = Field(0, ge=0)
+    """Independent jobs: devices under `each`, times repeats."""
+    fail: int = Field(0, ge=0)
+    unit: str
+    score: float | None = None
+    weight: float = Field(ge=0)
+    size: Size
+    plan: str = "each"
+    interval: Literal["within-run", "between-launches"] | None = None
+    """What `sem_pct` and `ci95` rest on. One launch cannot see the variation between launches."""
+    launches: list[float] = []
+    """Each launch's own perf."""
+    warnings: list[str] = []
+    wrong_result: bool = False
+    """A device computed a wrong answer, in this attempt or an earlier one."""
+    batch_size: int | None = None
+    """Per device, as really used."""
+    requested_batch_size: int | None = None
+    precision: str | None = None
+    """As really used."""
+    requested_precision: str | None = None
+    input_shapes: dict[str, list[int]] = {}
+    parameters: int | None = None
+    strategy: str | None = None
+    compiled: bool = False
+    model_tflop_s: float | None = None
+    """`perf` times the model's work per item, where that is known."""
+    definition: dict[str, JsonValue] = {}
+    fingerprint: str | None = None
+    """Equal for rows that were asked to do the same work."""
+    timing: Timing | None = None
+    devices: list[DeviceResult] = []
+    started: datetime | None = None
+    wall_s: float | None = None
+    samples_file: str | None = None
+    """Raw samples and telemetry, relative to the run folder."""
+    attempts: list["Row"] = []
+    """Earlier attempts that `--resume` replaced, oldest first."""
+
+
+class Software(Part):
+    bench: str
+    commit: str | None = None
+    image: str | None = None
+    """The kind of image, or null outside one."""
+    python: str | None = None
+    packages: dict[str, str] = {}
+    cuda: str | None = None
+    """The CUDA release that torch was built with."""
+    rocm: str | None = None
+
+
+class Planned(Part):
+    name: str
+    weight: float = Field(ge=0)
+    definition: dict[str, JsonValue] = {}
+
+
+class Settings(Part):
+    """What was asked for. `--resume` must ask for the same."""
+
+    device: Kind
+    devices: list[int]
+    size: Size
+    suite: str | None = None
+    batch_size: int | None = None
+    duration_s: float | None = None
+    repeat: int = 1
+    compile: bool = False
+    benchmarks: list[Planned]
+
+
+class Coverage(Part):
+    """What stands behind the Score."""
+
+    weight: float = 0
+    weight_covered: float = 0
+    partial: bool = False
+    """Some weight has no score, which drags the Score down."""
+    completed_score: float | None = None
+    """The Score of the rows that have one."""
+
+
+class Result(Part):
+    format: Literal[1] = 1
+    name: str
+    status: Literal["running", "complete", "interrupted"]
+    """A run that was killed outright still reads `running`."""
+    started: datetime
+    finished: datetime | None = None
+    command: list[str] = []
+    settings: Settings
+    machine: Machine
+    software: Software
+    score: float | None = None
+    coverage: Coverage = Coverage()
+    failure_rate: float | None = Field(None, ge=0, le=1)
+    notes: list[str] = []
+    rows: list[Row] = []
+
+
+class Info(Part):
+    """`bench info --json`."""
+
+    machine: Machine
+    software: Software
+    device: Kind | None
+    """What `bench run` would use."""
+    problems: list[str]
+    """What would stop it."""
+    notes: list[str]

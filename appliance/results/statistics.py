@@ -1,0 +1,74 @@
+"""A rate and its uncertainty from correlated samples."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+BATCHES = 10  # few and long, so that batch means are nearly independent
+MIN_FOR_CORRELATION = 5  # the bias correction divides by n - 3
+MAX_CORRELATION = 0.999
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A rate. `sem` and `half_width` (of the 95% interval) are fractions of it; one sample has neither."""
+
+    rate: float
+    sem: float | None
+    half_width: float | None
+    effective_samples: float
+
+    @property
+    def ci95(self) -> tuple[float, float] | None:
+        if self.half_width is None:
+            return None
+        return max(0.0, self.rate * (1 - self.half_width)), self.rate * (1 + self.half_width)
+
+
+def estimate(items: Sequence[float], seconds: Sequence[float]) -> Estimate:
+    """Total items over total time, with the wider of two intervals that allow for correlation."""
+    work, time = np.asarray(items, dtype=float), np.asarray(seconds, dtype=float)
+    count, rate = len(work), float(work.sum() / time.sum())
+    if count < 2 or rate <= 0:
+        return Estimate(rate, None, None, count)
+    # To first order, the relative error of a ratio of sums is the mean of these residuals.
+    residuals = work / work.mean() - time / time.mean()
+
+    rho = correlation(residuals)
+    effective = max(count * (1 - rho) / (1 + rho), 1.0)
+    # Correlated samples also understate their own variance, by about one effective sample.
+    freedom = max(effective - 1, 1.0)
+    sem = math.sqrt(float(np.square(residuals).mean()) / freedom)
+    candidates = [(t95(freedom) * sem, sem)]
+
+    if count >= 2 * BATCHES:
+        edges = np.arange(BATCHES) * count // BATCHES
+        means = np.add.reduceat(residuals, edges) / np.diff(edges, append=count)
+        sem = float(means.std(ddof=1)) / math.sqrt(BATCHES)
+        candidates.append((t95(BATCHES - 1) * sem, sem))
+    half_width, sem = max(candidates)
+    return Estimate(rate, sem, half_width, effective)
+
+
+def across_launches(rate: float, launches: Sequence[float]) -> Estimate:
+    """`rate` with the uncertainty shown by the means of two or more separate launches."""
+    sem = float(np.std(launches, ddof=1)) / math.sqrt(len(launches)) / rate
+    return Estimate(rate, sem, t95(len(launches) - 1) * sem, len(launches))
+
+
+def correlation(residuals: NDArray[np.float64]) -> float:
+    """Lag-one correlation, corrected for its bias of -(1 + 3ρ)/n. A negative one earns no credit."""
+    count, energy = len(residuals), float(np.square(residuals).sum())
+    if count < MIN_FOR_CORRELATION or energy < 1e-18 * count:  # equal samples, apart from rounding
+        return 0.0
+    observed = float((residuals[:-1] * residuals[1:]).sum()) / energy
+    return min(max((count * observed + 1) / (count - 3), 0.0), MAX_CORRELATION)
+
+
+def t95(freedom: float) -> float:
+    from scipy.special import stdtrit  # takes 0.2 s, which commands that measure nothing need not pay
+
+    return float(stdtrit(freedom, 0.975))

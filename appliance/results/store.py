@@ -1,0 +1,148 @@
+"""Run folders on disk: reading one, and writing one so that no crash leaves it unreadable."""
+
+import fcntl
+import itertools
+import json
+import os
+import re
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ValidationError
+
+from appliance.catalog.model import NAME_PATTERN
+from appliance.errors import NotReadyError, UsageError, explain
+from appliance.results.model import FORMAT, Result
+
+RESULT_FILE = "result.json"
+MAX_RESULT_BYTES = 256 * 1024 * 1024  # a row on eight GPUs takes about 10 kB
+
+
+def result_path(run: Path) -> Path:
+    """`run` is a run folder or its result file."""
+    return run / RESULT_FILE if run.is_dir() else run
+
+
+def load_result(run: Path) -> Result:
+    path = result_path(run)
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_RESULT_BYTES + 1)
+    except OSError as error:
+        inside = latest_run(run) if run.is_dir() else None
+        hint = f" It holds runs: name one, such as {inside}." if inside else ""
+        raise UsageError(f"Cannot read {path}: {error.strerror}.{hint}") from None
+    if len(text) > MAX_RESULT_BYTES:
+        raise UsageError(f"{path} is larger than {MAX_RESULT_BYTES >> 20} MiB.")
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is cut short or is not JSON: {error}.") from None
+    version = data.get("format") if isinstance(data, dict) else None
+    if type(version) is not int:
+        raise UsageError(f"{path} is not a bench result: it has no `format` number.")
+    if version > FORMAT:
+        raise UsageError(f"{path} has format {version}, and this bench reads up to {FORMAT}. Upgrade bench.")
+    try:
+        return Result.model_validate(data)
+    except ValidationError as error:
+        raise UsageError(f"{path} is damaged: {explain(error)}.") from None
+
+
+def latest_run(output: Path) -> Path | None:
+    results = sorted(output.glob(f"*/{RESULT_FILE}"), key=lambda path: path.stat().st_mtime_ns)
+    return results[-1].parent if results else None
+
+
+def check_output(output: Path, name: str | None, *, new: bool = True) -> None:
+    """Refuse, before anything runs, what would stop the run from being saved. Nothing is created."""
+    if name is not None and not re.fullmatch(NAME_PATTERN, name):
+        raise UsageError(f"{name!r} is not a run name: use up to 100 letters, digits, '-', '_' and '.'.")
+    try:
+        if new and name is not None and (output / name).exists():
+            raise _taken(output / name)
+        existing = next(path for path in (output.absolute(), *output.absolute().parents) if path.exists())
+        with tempfile.TemporaryFile(dir=existing, buffering=0) as file:
+            file.write(b"\0")
+    except OSError as error:
+        raise _unwritable(output, error) from None
+
+
+def write_atomically(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError:
+        partial.unlink(missing_ok=True)
+        raise
+
+
+class RunFolder:
+    """A run folder that this process alone may write, until it leaves the `with` block or dies."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._lock = os.open(path, os.O_RDONLY)
+        except OSError as error:
+            raise _unwritable(path, error) from None
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(self._lock)
+            raise UsageError(f"Another bench is still writing {path}.") from None
+        except OSError:
+            pass  # some network file systems have no locks
+
+    @classmethod
+    def create(cls, output: Path, name: str | None) -> Self:
+        """A new folder, named for the time in UTC unless `name` is given."""
+        stamp = datetime.now(UTC).strftime("%Y%m%d-%H%M%S")
+        names = [name] if name else itertools.chain([stamp], (f"{stamp}-{n}" for n in itertools.count(2)))
+        try:
+            output.mkdir(parents=True, exist_ok=True)
+            for candidate in names:
+                try:
+                    (output / candidate).mkdir()
+                except FileExistsError:
+                    continue
+                return cls(output / candidate)
+        except OSError as error:
+            raise _unwritable(output, error) from None
+        raise _taken(output / str(name))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._lock)
+
+    def save(self, result: Result) -> None:
+        self.write(RESULT_FILE, result, indent=2)
+
+    def write(self, name: str, document: BaseModel, indent: int | None = None) -> None:
+        try:
+            (self.path / name).parent.mkdir(exist_ok=True)
+            write_atomically(self.path / name, document.model_dump_json(indent=indent) + "\n")
+        except OSError as error:
+            raise NotReadyError(
+                f"Cannot write {self.path / name}: {error.strerror}. "
+                "What was saved before is whole; mend that, then add --resume to the same command."
+            ) from None
+
+
+def _taken(path: Path) -> UsageError:
+    return UsageError(f"{path} exists, and a run is never overwritten. Use --resume or another --run-name.")
+
+
+def _unwritable(path: Path, error: OSError) -> NotReadyError:
+    return NotReadyError(
+        f"Cannot write results to {path}: {error.strerror}. "
+        f"Give --output a folder that user {os.getuid()} can write; in a container, mount one on /results."
+    )

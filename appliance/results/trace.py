@@ -1,0 +1,68 @@
+"""A row's raw record: every sample and reading of every worker. A row's figures follow from it alone."""
+
+from typing import Literal, NamedTuple
+
+from appliance.hardware.model import Reading
+from appliance.results.model import Part
+
+# `hold`: stepping on, uncounted, so that the load stays the same while other devices finish.
+Phase = Literal["warmup", "measure", "hold"]
+
+
+class Sample(NamedTuple):
+    """One or more consecutive steps. Samples follow each other without a gap."""
+
+    phase: Phase
+    steps: int
+    items: float
+    seconds: float
+    loss: float | None = None  # of the last step
+
+
+class Failure(Part):
+    kind: Literal["error", "out-of-memory", "wrong-result", "hang"] = "error"
+    reason: str
+
+
+class Facts(Part):
+    """What a worker really ran."""
+
+    precision: str | None = None
+    input_shapes: dict[str, list[int]] = {}
+    parameters: int | None = None
+    strategy: str | None = None
+    compiled: bool = False
+    peak_memory_mib: float | None = None
+    warnings: list[str] = []
+
+
+class Trace(Part):
+    """One worker."""
+
+    device: int
+    launch: int
+    started_s: float | None = None
+    """When the first sample began, on the clock of the readings."""
+    samples: list[Sample] = []
+    readings: list[Reading] = []
+    facts: Facts = Facts()
+    failure: Failure | None = None
+    log: str | None = None
+
+    def during(self, phase: Phase) -> list[Sample]:
+        return [sample for sample in self.samples if sample.phase == phase]
+
+    def window(self) -> tuple[float, float] | None:
+        """The start and end of the measured samples."""
+        measured = self.during("measure")
+        if self.started_s is None or not measured:
+            return None
+        start = self.started_s + sum(sample.seconds for sample in self.during("warmup"))
+        return start, start + sum(sample.seconds for sample in measured)
+
+
+class Traces(Part):
+    """A file under `samples/`."""
+
+    format: Literal[1] = 1
+    workers: list[Trace]

@@ -1,0 +1,42 @@
+"""The closed set of warnings on a row. Each reads `code: evidence. Next step.`"""
+
+from enum import StrEnum
+
+
+class Caution(StrEnum):
+    BATCH_REDUCED = "batch-reduced"
+    EARLIER_WRONG_RESULT = "earlier-wrong-result"
+    FEW_SAMPLES = "few-samples"
+    LOADER_BOUND = "loader-bound"
+    NOT_COMPILED = "not-compiled"
+    PRECISION_SUBSTITUTED = "precision-substituted"
+    PRECISION_UNUSED = "precision-unused"
+    THROTTLED = "throttled"
+    UNSTEADY_WARMUP = "unsteady-warmup"
+    UPDATES_SKIPPED = "updates-skipped"
+    WIDE_INTERVAL = "wide-interval"
+
+    def say(self, evidence: str) -> str:
+        return f"{self}: {evidence}. {NEXT_STEP[self]}"
+
+
+NEXT_STEP = {
+    Caution.BATCH_REDUCED: "Compare it only with rows of the same batch.",
+    Caution.EARLIER_WRONG_RESULT: "Have the hardware checked: a later good run does not clear it.",
+    Caution.FEW_SAMPLES: "A longer --duration gives a more reliable interval.",
+    Caution.LOADER_BOUND: "The figure reflects the CPUs; give the run more of them.",
+    Caution.NOT_COMPILED: "Build the model with Trainer or frozen to have it compiled.",
+    Caution.PRECISION_SUBSTITUTED: "Compare it only with rows that ran the same precision.",
+    Caution.PRECISION_UNUSED: "Use Trainer, ctx.precision.autocast() or ctx.precision.dtype.",
+    Caution.THROTTLED: "Check the cooling and the power supply.",
+    Caution.UNSTEADY_WARMUP: "The figure may be low; raise timing.warmup_max_s in a config.",
+    Caution.UPDATES_SKIPPED: "Skipped updates are less work, so the figure may be high.",
+    Caution.WIDE_INTERVAL: "Stop other work on the machine, or use a longer --duration.",
+}
+
+
+def parts(warning: str) -> tuple[str, str, str]:
+    """A stored warning's code, evidence and next step."""
+    code, _, text = warning.partition(": ")
+    evidence, _, next_step = text.rpartition(". ")
+    return (code, evidence, next_step) if evidence else (code, text, "")

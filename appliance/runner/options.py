@@ -1,0 +1,38 @@
+"""What the user asked `bench run` for."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from appliance.catalog.model import Size
+from appliance.errors import UsageError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    suite: str | None = None
+    select: list[str] = field(default_factory=list)
+    exclude: list[str] = field(default_factory=list)
+    config: Path | None = None
+    device: Literal["auto", "cuda", "rocm", "cpu"] = "auto"
+    gpus: str | None = None
+    workers: int | None = None
+    size: Size | None = None
+    batch_size: int | None = None
+    duration_s: float | None = None
+    timeout_s: float | None = None
+    repeat: int = 1
+    compile: bool = False
+    output: Path = Path("results")
+    run_name: str | None = None
+    resume: bool = False
+    command: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        for flag, seconds in (("--duration", self.duration_s), ("--timeout", self.timeout_s)):
+            if seconds is not None and not 0 < seconds < float("inf"):
+                raise UsageError(f"{flag} must be a number of seconds above 0, not {seconds:g}.")
+        if self.duration_s and self.timeout_s and self.timeout_s <= self.duration_s * self.repeat:
+            raise UsageError("--timeout bounds a whole benchmark, so it must exceed --duration × --repeat.")
+        if self.gpus is not None and self.device == "cpu":
+            raise UsageError("--gpus does not go with --device cpu; --workers N stands in for N GPUs there.")

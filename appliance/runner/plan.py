@@ -1,0 +1,96 @@
+"""Everything that is settled, and can be refused, before the first benchmark starts."""
+
+from dataclasses import dataclass
+
+from appliance.catalog.load import load_catalog
+from appliance.catalog.model import Benchmark
+from appliance.catalog.select import select
+from appliance.errors import NotReadyError, UsageError
+from appliance.hardware.machine import describe_machine
+from appliance.hardware.model import Machine
+from appliance.protocol import Validate, Validated
+from appliance.results.model import Planned, Settings, Software
+from appliance.results.store import check_output
+from appliance.runner.causes import silent_end
+from appliance.runner.devices import Rig, find_devices
+from appliance.runner.fit import obstacle, precision_for
+from appliance.runner.options import Options
+from appliance.runner.pool import Pool
+from appliance.runner.software import describe_software
+
+VALIDATE_LIMIT_S = 600
+
+
+@dataclass(frozen=True)
+class Job:
+    """A benchmark as these devices will run it."""
+
+    benchmark: Benchmark
+    fingerprint: str
+    precision: str | None
+    skip: str | None  # the reason
+
+
+@dataclass(frozen=True)
+class Plan:
+    options: Options
+    rig: Rig
+    jobs: list[Job]
+    settings: Settings
+    machine: Machine
+    software: Software
+
+
+def make_plan(pool: Pool, options: Options) -> Plan:
+    """The quick checks come first, so that a typo does not wait for torch to load."""
+    catalog = load_catalog(options.config)
+    selection = select(catalog, options.suite, options.select, options.exclude)
+    check_output(options.output, options.run_name, new=not options.resume)
+    rig = find_devices(pool, options)
+
+    size = options.size or ("tiny" if rig.kind == "cpu" else "full")
+    benchmarks = [catalog.benchmark(name, size, weight) for name, weight in selection.weights.items()]
+    if options.batch_size:
+        batch = {"batch_size": options.batch_size}
+        benchmarks = [b if b.batch_size is None else b.model_copy(update=batch) for b in benchmarks]
+    missing = _validate(pool, rig, benchmarks)
+    jobs = [
+        Job(b, b.fingerprint(), precision_for(b, rig), missing.get(b.name) or obstacle(b, rig))
+        for b in benchmarks
+    ]
+    if all(job.skip for job in jobs):
+        reasons = "".join(f"\n  {job.benchmark.name}: {job.skip}" for job in jobs)
+        raise NotReadyError(f"Nothing that was selected can run here.{reasons}")
+
+    settings = Settings(
+        device=rig.kind,
+        devices=[seat.device.index for seat in rig.seats],
+        size=size,
+        suite=selection.suite,
+        batch_size=options.batch_size,
+        duration_s=options.duration_s,
+        repeat=options.repeat,
+        compile=options.compile,
+        benchmarks=[Planned(name=b.name, weight=b.weight, definition=b.definition()) for b in benchmarks],
+    )
+    return Plan(options, rig, jobs, settings, machine_of(rig), describe_software(pool.ready()))
+
+
+def machine_of(rig: Rig) -> Machine:
+    gpus = [seat.device for seat in rig.seats if rig.kind != "cpu"]
+    return describe_machine(gpus, rig.backend.notes)
+
+
+def _validate(pool: Pool, rig: Rig, benchmarks: list[Benchmark]) -> dict[str, str]:
+    """Refuse a workload or parameters that are wrong. Returns the rows that lack a library, with reasons."""
+    env = rig.backend.worker_env([rig.seats[0].selector])
+    [child] = pool.run([(Validate(benchmarks=benchmarks), env)], VALIDATE_LIMIT_S)
+    answers = [event for event in child.events if isinstance(event, Validated)]
+    if errors := [f"{answer.name}: {answer.error}." for answer in answers if answer.error]:
+        raise UsageError("\n".join(errors))
+    if len(answers) < len(benchmarks):
+        culprit = benchmarks[len(answers)]
+        raise UsageError(f"{culprit.name}: cannot import {culprit.workload}: {silent_end(child).reason}.")
+    return {
+        a.name: f"needs the Python module {a.missing}, which is not installed" for a in answers if a.missing
+    }

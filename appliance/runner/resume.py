@@ -1,0 +1,81 @@
+"""Which run `--resume` continues, and whether it may."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from appliance.errors import UsageError
+from appliance.results.model import Result, Row, Settings, Software
+from appliance.results.store import RESULT_FILE, latest_run
+from appliance.results.warnings import Caution
+from appliance.runner.options import Options
+from appliance.runner.plan import Plan
+
+FLAGS = {
+    "device": "--device",
+    "devices": "the devices (--gpus, --workers)",
+    "size": "--size",
+    "batch_size": "--batch-size",
+    "duration_s": "--duration",
+    "repeat": "--repeat",
+    "compile": "--compile",
+}
+
+
+def run_to_resume(options: Options) -> Path:
+    """The named run, or the one written last."""
+    path = options.output / options.run_name if options.run_name else latest_run(options.output)
+    if path is None or not (path / RESULT_FILE).is_file():
+        raise UsageError(f"There is no run to resume in {path or options.output}.")
+    return path
+
+
+def check_resumable(earlier: Result, plan: Plan) -> None:
+    """Rows from two machines or two sets of settings must never stand under one Score."""
+    if differences := earlier.machine.differences(plan.machine):
+        raise UsageError(f"Cannot resume {earlier.name}: it ran on another machine. {' '.join(differences)}")
+    changes = [*_settings(earlier.settings, plan.settings), *_software(earlier.software, plan.software)]
+    now = {job.benchmark.name: job.fingerprint for job in plan.jobs}
+    # A workload's file may be mended, as long as no figure of the old one is kept.
+    kept = [row for row in earlier.rows if row.status == "ok"]
+    changes = changes or [
+        f"the workload of {r.name} was edited" for r in kept if now[r.name] != r.fingerprint
+    ]
+    if changes:
+        raise UsageError(f"Cannot resume {earlier.name} with other settings: {'; '.join(changes)}.")
+
+
+def superseding(row: Row, earlier: Row) -> Row:
+    """`row`, holding every attempt before it."""
+    values: dict[str, object] = {"attempts": [*earlier.attempts, earlier.model_copy(update={"attempts": []})]}
+    if earlier.wrong_result:
+        warning = Caution.EARLIER_WRONG_RESULT.say("an earlier attempt computed a wrong result")
+        values |= {"wrong_result": True, "warnings": [*row.warnings, warning]}
+    return row.model_copy(update=values)
+
+
+def _settings(before: Settings, now: Settings) -> Iterator[str]:
+    for key, flag in FLAGS.items():
+        if getattr(before, key) != getattr(now, key):
+            yield _change(flag, getattr(before, key), getattr(now, key))
+    old, new = ({planned.name: planned for planned in settings.benchmarks} for settings in (before, now))
+    if dropped := [name for name in old if name not in new]:
+        yield f"the selection now lacks {', '.join(dropped)}"
+    if added := [name for name in new if name not in old]:
+        yield f"the selection now adds {', '.join(added)}"
+    if (before.size, before.batch_size) == (now.size, now.batch_size):
+        yield from (
+            f"{name} is defined or weighted otherwise"
+            for name in old
+            if new.get(name, old[name]) != old[name]
+        )
+
+
+def _software(before: Software, now: Software) -> Iterator[str]:
+    old, new = ({"bench": software.bench} | software.packages for software in (before, now))
+    yield from (_change(name, old[name], new[name]) for name in old if new.get(name, old[name]) != old[name])
+
+
+def _change(what: str, before: object, now: object) -> str:
+    return (
+        f"{what} was {'not given' if before is None else before}, now {'not given' if now is None else now}"
+    )

@@ -1,0 +1,1 @@
+"""Inside a worker: the timing loop, precision, training and data loading."""

@@ -1,0 +1,103 @@
+"""All that differs between a GPU and the CPU. ROCm's torch answers to `torch.cuda`."""
+
+import resource
+import time
+from typing import Protocol
+
+import torch
+
+from appliance.hardware.model import Kind
+from appliance.protocol import Probed
+from appliance.workload import WrongResultError
+
+MIB = 1024 * 1024
+
+
+class Mark(Protocol):
+    """A point in a device's stream of work. torch's events are marks."""
+
+    def query(self) -> bool: ...
+
+    def synchronize(self) -> None: ...
+
+    def elapsed_time(self, end_event: "Mark") -> float:
+        """Milliseconds."""
+
+
+class HostMark:
+    """A mark on the host's clock, for work that is done when its call returns."""
+
+    def __init__(self) -> None:
+        self.time_s = time.perf_counter()
+
+    def query(self) -> bool:
+        return True
+
+    def synchronize(self) -> None:
+        pass
+
+    def elapsed_time(self, end_event: Mark) -> float:
+        assert isinstance(end_event, HostMark)
+        return 1000 * (end_event.time_s - self.time_s)
+
+
+def mark(device: torch.device) -> Mark:
+    if device.type != "cuda":
+        return HostMark()
+    # A blocking event sleeps instead of spinning, which leaves the core to the data loader.
+    event = torch.cuda.Event(enable_timing=True, blocking=True)
+    event.record()
+    return event  # type: ignore[return-value]
+
+
+def open_device(kind: Kind) -> torch.device:
+    """The device that this process was given: the supervisor has hidden all others."""
+    if kind == "cpu":
+        return torch.device("cpu")
+    device = torch.device("cuda", 0)
+    torch.cuda.set_device(device)
+    torch.backends.cudnn.benchmark = True
+    return device
+
+
+def probe(kind: Kind) -> Probed:
+    """A count of devices does not prove that they work, so run a kernel and check its answer."""
+    device = open_device(kind)
+    ones = torch.ones(64, 64, device=device)
+    if (total := (ones @ ones).sum().item()) != 64**3:
+        raise WrongResultError(f"a small matrix product summed to {total}, not {64**3}")
+    if device.type == "cpu":
+        return Probed(tf32=False, bf16=_cpu_has_bf16())
+    card = torch.cuda.get_device_properties(device)
+    domain, bus, slot = (getattr(card, f"pci_{part}_id", None) for part in ("domain", "bus", "device"))
+    return Probed(
+        count=torch.cuda.device_count(),
+        model=card.name,
+        uuid=str(card.uuid) if hasattr(card, "uuid") else None,
+        pci_address=None if None in (domain, bus, slot) else f"{domain:04x}:{bus:02x}:{slot:02x}.0",
+        memory_mib=card.total_memory // MIB,
+        tf32=torch.cuda.is_tf32_supported(),
+        bf16=torch.cuda.is_bf16_supported(including_emulation=False),
+    )
+
+
+def _cpu_has_bf16() -> bool:
+    """Without oneDNN's kernels, bf16 on a CPU is a hundred times slower than fp32."""
+    return torch.backends.mkldnn.is_available() and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def staged(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """A copy of a host tensor from which `device` can read without the host waiting."""
+    return tensor.pin_memory() if device.type == "cuda" else tensor.clone()
+
+
+def reset_peak_memory(device: torch.device) -> None:
+    """Forget the warm-up, in which autotuning tries workspaces as large as will fit."""
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+
+
+def peak_memory_mib(device: torch.device) -> float | None:
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device) / MIB or None
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

@@ -1,0 +1,30 @@
+"""Puts an exception into one line for a row's `reason`. The log has the traceback."""
+
+MAX_CHARACTERS = 400
+
+
+class UnsoundError(Exception):
+    """The steps ran, but their timing cannot stand. The message is the whole reason."""
+
+
+def describe(error: BaseException) -> str:
+    """The error, with the one that led to it: a failing clean-up must not hide the real cause."""
+    first, seen = error, {id(error)}
+    while True:
+        earlier = first.__cause__ or (None if first.__suppress_context__ else first.__context__)
+        if earlier is None or id(earlier) in seen:
+            break
+        first = earlier
+        seen.add(id(first))
+    return _line(error) if first is error else f"{_line(error)} (after {_line(first)})"
+
+
+def _line(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return f"the workload exited ({error.code or 0!r}) before its samples were complete"
+    text = " ".join(str(error).split()).encode(errors="replace").decode()
+    if len(text) > MAX_CHARACTERS:
+        text = text[:MAX_CHARACTERS] + "..."
+    if isinstance(error, UnsoundError):
+        return text
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

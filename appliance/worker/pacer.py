@@ -1,0 +1,69 @@
+"""Decides, between two samples, what the next one is to be."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from appliance.catalog.model import Timing
+from appliance.results.trace import Phase, Sample
+from appliance.worker import rules
+
+LOOKS = 20  # at the interval in each `min_s`; a look after every sample would cost host time
+
+
+class Order(NamedTuple):
+    phase: Phase
+    steps: int
+
+
+class Pacer:
+    """Goes from warm-up to measuring on the supervisor's word, and ends on its word too.
+
+    It reads no clock: time is the sum of the samples. So recorded step times can be replayed through it.
+    """
+
+    def __init__(self, timing: Timing, duration_s: float | None, helpers_warm: Callable[[], bool]) -> None:
+        self.warm = False
+        self.steady = False
+        self.enough = False
+        self.order = Order("warmup", 1)
+        self._timing = timing
+        self._duration_s = duration_s
+        self._helpers_warm = helpers_warm
+        self._warmup: list[Sample] = []
+        self._measured: list[Sample] = []
+        self._measured_s = 0.0
+        self._next_look_s = timing.min_s
+
+    def observe(self, samples: Iterable[Sample]) -> None:
+        """Take in finished samples. On a GPU they lag one behind the orders."""
+        for sample in samples:
+            if sample.phase == "warmup":
+                self._warmup.append(sample)
+            elif sample.phase == "measure" and not self.enough:
+                self._measured.append(sample)
+                self._measured_s += sample.seconds
+                self.enough = self._has_enough()
+        if not self.warm and rules.is_warm(self._warmup, self._timing) and self._helpers_warm():
+            self.warm = True
+            self.steady = rules.is_steady(self._warmup) or rules.is_steady(self._warmup, patient=False)
+
+    def next(self, *, go: bool, stop: bool) -> Order | None:
+        """The next sample, or None at the end."""
+        if stop:
+            return None
+        if self.order.phase == "warmup":
+            phase: Phase = "measure" if go else "warmup"
+            self.order = Order(phase, rules.group_size(self._warmup[-rules.WINDOW - 1 :], self._timing))
+        elif self.enough and self._duration_s is not None:
+            self.order = Order("hold", self.order.steps)
+        return self.order
+
+    def _has_enough(self) -> bool:
+        if len(self._measured) < rules.MIN_STEPS:
+            return False
+        if self._measured_s >= (self._duration_s or self._timing.max_s):
+            return True
+        if self._duration_s is not None or self._measured_s < self._next_look_s:
+            return False
+        self._next_look_s = self._measured_s + self._timing.min_s / LOOKS
+        return rules.is_precise(self._measured, self._timing)

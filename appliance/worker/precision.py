@@ -1,0 +1,54 @@
+"""What each precision name means to torch."""
+
+from contextlib import AbstractContextManager
+
+import torch
+
+HALF_TYPES = {
+    "fp16": torch.float16,
+    "tf32-fp16": torch.float16,
+    "bf16": torch.bfloat16,
+    "bf16-weights": torch.bfloat16,
+}
+
+
+class Precision:
+    """The precision that this device runs the row in: `ctx.precision`.
+
+    The harness sets TF32, but only the workload can apply a 16-bit type. So the row names one only if the
+    workload has asked for it here, directly or through `Trainer`.
+    """
+
+    def __init__(self, name: str | None, device: torch.device, *, scales_loss: bool = False) -> None:
+        self.name = name or "fp32"
+        self.scales_loss = scales_loss or HALF_TYPES.get(self.name) == torch.float16
+        self._device = device
+        self._applied = name in ("fp32", "tf32")
+
+    def set_tf32(self) -> None:
+        """For convolutions too, where torch's default is on."""
+        allowed = self.name.startswith("tf32")
+        torch.backends.cuda.matmul.allow_tf32 = allowed
+        torch.backends.cudnn.allow_tf32 = allowed
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The type that matrix products run in."""
+        self._applied = True
+        return HALF_TYPES.get(self.name, torch.float32)
+
+    @property
+    def weights(self) -> torch.dtype:
+        """The type that a model's parameters are held in."""
+        return self.dtype if self.name.endswith("-weights") else torch.float32
+
+    def autocast(self) -> AbstractContextManager[object]:
+        """Put the forward pass and the loss inside it."""
+        mixed = self.dtype != self.weights
+        kind = "cuda" if self._device.type == "cuda" else "cpu"
+        return torch.autocast(kind, self.dtype if mixed else None, enabled=mixed)
+
+    @property
+    def applied(self) -> str | None:
+        """The name, if the workload is known to have run in it."""
+        return self.name if self._applied else None

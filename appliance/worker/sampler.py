@@ -1,0 +1,93 @@
+"""Runs steps and times them on the device's own clock, without making the host wait for each."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+
+from appliance.results.trace import Sample
+from appliance.worker.device import Mark
+from appliance.worker.failures import UnsoundError
+from appliance.worker.pacer import Order
+from appliance.workload import Step
+
+# The host may be this many samples ahead: enough to keep the device busy while it does its books.
+IN_FLIGHT = 1
+
+
+@dataclass(frozen=True)
+class _Queued:
+    order: Order
+    items: float
+    losses: torch.Tensor | None  # on the host, and valid once `end` has passed
+    end: Mark
+
+
+class Sampler:
+    """Each sample runs from the end of the one before, so waiting for data counts."""
+
+    def __init__(self, steps: Iterator[Step], mark: Callable[[], Mark]) -> None:
+        self._steps = steps
+        self._mark = mark
+        self._queue: deque[_Queued] = deque()
+        self._done = 0
+        self._last = mark()
+        self.started_s = time.monotonic()
+
+    def run(self, order: Order) -> list[Sample]:
+        """Queue one sample's steps, and return the samples that the device has finished."""
+        items, losses, steps = 0.0, [], self._steps
+        for _ in range(order.steps):
+            step = next(steps, None)
+            if not isinstance(step, Step):
+                raise UnsoundError(
+                    "the workload ended before its samples were complete; `run` must yield Steps for ever"
+                    if step is None
+                    else f"the workload yielded a {type(step).__name__}, not a Step"
+                )
+            items += step.items
+            if (loss := step.loss) is not None:
+                losses.append(loss.detach() if isinstance(loss, torch.Tensor) else loss)
+        if isinstance(items, torch.Tensor) or not 0 <= items < math.inf:
+            raise UnsoundError(f"a Step's items must be a plain number, 0 or more, not {items!r}")
+        self._queue.append(_Queued(order, float(items), _to_host(losses), self._mark()))
+        return self._collect(IN_FLIGHT)
+
+    def drain(self) -> list[Sample]:
+        return self._collect(0)
+
+    def _collect(self, leave: int) -> list[Sample]:
+        samples = []
+        while self._queue and (len(self._queue) > leave or self._queue[0].end.query()):
+            queued = self._queue.popleft()
+            queued.end.synchronize()
+            seconds = self._last.elapsed_time(queued.end) / 1000
+            self._last = queued.end
+            samples.append(Sample(*queued.order, queued.items, seconds, self._last_loss(queued)))
+            self._done += queued.order.steps
+        return samples
+
+    def _last_loss(self, queued: _Queued) -> float | None:
+        if queued.losses is None:
+            return None
+        losses = queued.losses.tolist()
+        if not all(map(math.isfinite, losses)):
+            place, bad = next((i, loss) for i, loss in enumerate(losses, 1) if not math.isfinite(loss))
+            shown = "NaN" if math.isnan(bad) else bad
+            raise UnsoundError(f"the loss was {shown}, which is not finite, at step {self._done + place}")
+        return float(losses[-1])
+
+
+def _to_host(losses: list[torch.Tensor | float]) -> torch.Tensor | None:
+    """Start one copy for all of a sample's losses; it lands in pinned memory, before the mark."""
+    if not losses:
+        return None
+    if not any(isinstance(loss, torch.Tensor) for loss in losses):
+        return torch.tensor(losses, dtype=torch.float64, device="cpu")
+    stacked = torch.stack([torch.as_tensor(loss) for loss in losses])
+    if stacked.dim() > 1:
+        stacked = stacked.flatten(1).mean(1)
+    return stacked.to("cpu", non_blocking=True)

@@ -1,0 +1,1 @@
+"""Language and audio models."""

@@ -1,0 +1,55 @@
+"""Trains an ImageNet classifier of torchvision's or timm's, channels-last, with SGD."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import timm
+import torch
+import torchvision
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from appliance.worker.data import Tensors, device_batches
+from appliance.worker.jpeg import Crop, jpeg_batches
+from appliance.worker.training import Trainer, sgd
+from appliance.workload import Context, Params, Step
+
+CLASSES = 1000
+
+
+class Config(Params):
+    library: Literal["torchvision", "timm"] = "torchvision"
+    model: str
+    model_options: dict[str, Any] = {}
+    data: Literal["jpeg", "device"] = "jpeg"
+    image_size: PositiveInt = 224
+    files: PositiveInt = 512
+    file_size: PositiveInt = 384
+    lr: PositiveFloat = 0.01
+
+
+def build(config: Config) -> nn.Module:
+    create = timm.create_model if config.library == "timm" else torchvision.models.get_model
+    return create(config.model, **config.model_options).to(memory_format=torch.channels_last)
+
+
+def batches(config: Config, ctx: Context) -> Iterator[Tensors]:
+    def labelled(images: Tensor) -> Tensors:
+        return {"images": images, "labels": torch.randint(CLASSES, (len(images),), device=images.device)}
+
+    if config.data == "device":
+        shape = (ctx.batch_size, config.image_size, config.image_size, 3)
+        return device_batches(ctx, lambda: labelled(torch.randn(shape).permute(0, 3, 1, 2)), count=4)
+    photos = jpeg_batches(ctx, [Crop(config.image_size)], files=config.files, file_size=config.file_size)
+    return (labelled(images) for (images,) in photos)
+
+
+def loss_of(model: nn.Module, batch: Tensors) -> Tensor:
+    return nn.functional.cross_entropy(model(batch["images"]), batch["labels"])
+
+
+def run(config: Config, ctx: Context) -> Iterator[Step]:
+    data = batches(config, ctx)
+    trainer = Trainer(ctx, lambda: build(config), sgd(config.lr))
+    for batch in data:
+        yield Step(items=len(batch["images"]), loss=trainer.update(loss_of, batch))
