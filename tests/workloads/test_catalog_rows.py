@@ -1,0 +1,147 @@
+"""What must hold for every single-device row of the catalog. `-k NAME` picks a row."""
+
+import math
+from fnmatch import filter as matching
+
+import pytest
+import torch
+from torch.nn.modules.module import register_module_forward_pre_hook
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+from appliance.worker.loading import load
+from tests.workloads import probes
+from tests.workloads.rows import CATALOG, CHECKS, EXCEPTIONS, ROWS, excuse, rows, running, seed, tagged
+
+has_loss = tagged("training", "gan", "rl")
+has_rival_losses = tagged("gan", "rl")
+MAX_PARAMETERS_ON_CPU = 300e6
+
+
+def test_exceptions_name_real_rows_and_checks():
+    for pattern, checks in EXCEPTIONS:
+        assert matching(ROWS, pattern), pattern
+        assert set(checks) <= CHECKS and all(checks.values()), pattern
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_entry_is_complete_and_its_parameters_validate(name):
+    entry = ROWS[name]
+    for size in ("full", "tiny"):
+        assert callable(load(CATALOG.benchmark(name, size)))
+    assert entry.description and entry.tags
+    if has_loss(entry):
+        assert entry.parameters
+
+
+@rows(by_dtype=True)
+def test_tiny_form_runs_in_its_real_precision(name, tmp_path):
+    with running(name, tmp_path) as (ctx, steps):
+        next(steps)
+        with probes.counting() as work:
+            step = next(steps)
+        for check in ctx.final_checks:
+            check()
+    assert step.items > 0
+    if has_loss(ROWS[name]):
+        assert math.isfinite(step.loss)
+        assert not (torch.is_tensor(step.loss) and step.loss.requires_grad)
+    if ROWS[name].precision:
+        assert ctx.precision.applied == ROWS[name].precision
+    if ROWS[name].parameters and not excuse(name, "dtype"):
+        assert work.forward[ctx.precision.dtype] > 0.9 * work.forward.total(), work.forward
+
+
+@rows("learning", lambda entry: has_loss(entry) and not has_rival_losses(entry))
+def test_loss_falls_on_a_fixed_batch(name, tmp_path, monkeypatch):
+    probes.fix_the_batch(monkeypatch, name)
+    losses = []
+    with running(name, tmp_path, precision="fp32") as (_, steps):
+        next(steps)
+        for _ in range(10):
+            seed()  # the same labels, noise and dropout at every step
+            losses.append(float(next(steps).loss))
+    assert losses[-1] < losses[0], losses
+
+
+@rows("learning", has_rival_losses)
+def test_every_trained_network_is_updated(name, tmp_path, monkeypatch):
+    models = probes.collect_models(monkeypatch, name)
+    with running(name, tmp_path, precision="fp32") as (_, steps):
+        next(steps)
+        before = [[parameter.clone() for parameter in model.parameters()] for model in models]
+        next(steps)
+    trained = [any(parameter.requires_grad for parameter in model.parameters()) for model in models]
+    changed = [not all(map(torch.equal, m.parameters(), old)) for m, old in zip(models, before, strict=True)]
+    assert any(trained) and changed == trained
+
+
+@rows("gradients", has_loss)
+def test_every_trained_parameter_gets_a_gradient(name, tmp_path, monkeypatch):
+    """DDP waits for ever for one that does not."""
+    models, reached = probes.collect_models(monkeypatch, name), set()
+
+    def note(optimizer, *_):
+        reached.update(p for group in optimizer.param_groups for p in group["params"] if p.grad is not None)
+
+    with register_optimizer_step_pre_hook(note), running(name, tmp_path, precision="fp32") as (_, steps):
+        next(steps)
+    trained = {p: key for model in models for key, p in model.named_parameters() if p.requires_grad}
+    assert trained and [key for parameter, key in trained.items() if parameter not in reached] == []
+
+
+@rows("items", lambda entry: entry.batch_size and entry.unit != "batches/s")
+def test_items_and_work_follow_the_batch(name, tmp_path):
+    def one_step(batch_size):
+        with running(name, tmp_path, precision="fp32", batch_size=batch_size) as (_, steps):
+            next(steps)
+            with probes.counting() as work:
+                return next(steps).items, work.total
+
+    (items, flops), (more_items, more_flops) = one_step(2), one_step(6)
+    assert more_items == pytest.approx(3 * items)
+    assert more_flops == pytest.approx(3 * flops, rel=0.05)
+
+
+class BuiltError(Exception):
+    pass
+
+
+@pytest.mark.slow
+@rows(where=lambda entry: entry.parameters)
+def test_full_size_has_the_stated_parameters_and_flops(name, tmp_path, monkeypatch):
+    """By a whole step on `meta`, which also refuses to let the host read a value."""
+    entry, on_meta = ROWS[name], not excuse(name, "meta")
+    count_flops = entry.gflop_per_item and not excuse(name, "flops")
+    assert on_meta or entry.parameters < MAX_PARAMETERS_ON_CPU
+    probes.prepare_full_size(monkeypatch, name)
+    where = {"device": "meta", "batch_size": 2} if on_meta else {"precision": "fp32", "batch_size": 1}
+
+    def stop(*_):
+        raise BuiltError
+
+    with running(name, tmp_path, size="full", **where) as (ctx, steps):
+        if on_meta or count_flops:
+            with probes.counting() as work:
+                items = next(steps).items
+        else:
+            with register_module_forward_pre_hook(stop), pytest.raises(BuiltError):
+                next(steps)
+    assert ctx.record.parameters == entry.parameters
+    if count_flops:
+        assert entry.gflop_per_item == pytest.approx(work.total / items / 1e9, rel=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*CUDA is not available")
+@rows("fake-cuda", lambda entry: entry.parameters)
+def test_full_size_forward_pass_keeps_to_the_gpu(name, tmp_path, monkeypatch):
+    """Fake tensors refuse to mix devices, and to let the host read a value."""
+    probes.prepare_full_size(monkeypatch, name)
+    with (
+        probes.fake_cuda(monkeypatch, name),
+        running(name, tmp_path, size="full", device="cuda:0", batch_size=2) as (_, steps),
+    ):
+        step = next(steps)
+    assert step.items > 0
+    if has_loss(ROWS[name]):
+        assert step.loss.device.type == "cuda"
