@@ -2,17 +2,13 @@
 
 from collections.abc import Iterator
 
-import torch
 from pydantic import PositiveFloat, PositiveInt
 from transformers import BertConfig, BertForMaskedLM
 
-from appliance.worker.data import Tensors, ram_batches
+from appliance.worker.data import ram_batches
 from appliance.worker.training import Trainer, adam
 from appliance.workload import Context, Params, Step
-
-MASK_TOKEN = 103
-MASKED_SHARE = 0.15
-IGNORED = -100
+from benchmarks.language.masking import masked_text
 
 
 class Config(Params):
@@ -34,17 +30,7 @@ def run(config: Config, ctx: Context) -> Iterator[Step]:
         max_position_embeddings=config.tokens,
         attn_implementation="sdpa",
     )
-
-    def make_batch() -> Tensors:
-        text = torch.randint(config.vocabulary, (ctx.batch_size, config.tokens))
-        masked = torch.rand(text.shape) < MASKED_SHARE
-        masked[:, 0] = True  # a batch with nothing masked has no loss
-        return {
-            "input_ids": text.masked_fill(masked, MASK_TOKEN),
-            "labels": text.masked_fill(~masked, IGNORED),
-        }
-
     trainer = Trainer(ctx, lambda: BertForMaskedLM(shape), adam(config.lr))
-    for batch in ram_batches(ctx, make_batch):
+    for batch in ram_batches(ctx, lambda: masked_text(ctx.batch_size, config.tokens, config.vocabulary)):
         loss = trainer.update(lambda model, inputs: model(**inputs).loss, batch)
         yield Step(items=len(batch["input_ids"]), loss=loss)
