@@ -16,8 +16,7 @@ MAX_LAST_CHUNKS = 64  # more than a socket and a pipe can hold
 
 
 class Child:
-    def __init__(self, pid: int, channel: socket.socket, output: int, log: Log) -> None:
-        self.pid = pid
+    def __init__(self, pid: int | None, channel: socket.socket, output: int, log: Log) -> None:
         self.log = log
         self.events: list[Event] = []
         self.heard_s = time.monotonic()
@@ -29,10 +28,9 @@ class Child:
         self.open = {channel.fileno(), output}
         for descriptor in self.open:
             os.set_blocking(descriptor, False)
-        try:
-            self._process: psutil.Process | None = psutil.Process(pid)  # which guards against a reused id
-        except psutil.Error:
-            self._process = None
+        self._process: psutil.Process | None = None
+        with contextlib.suppress(psutil.Error):
+            self._process = psutil.Process(pid) if pid else None  # which guards against a reused id
 
     def command(self, command: bytes) -> None:
         with contextlib.suppress(OSError):  # a worker that has died is dealt with when its end is reported

@@ -73,9 +73,9 @@ class Pool:
         with contextlib.suppress(OSError):
             ours.settimeout(ANSWER_LIMIT_S if answer else 0)
             ours.sendall(task.model_dump_json().encode() + b"\n")
-        child = Child(answer["pid"] if answer else os.getpid(), ours, output, Log(log))
+        child = Child(answer["pid"] if answer else None, ours, output, Log(log))
         if answer:
-            self._children[child.pid] = child
+            self._children[answer["pid"]] = child
         else:
             child.end(None)
             self._stop_server()
@@ -100,9 +100,9 @@ class Pool:
         for child in children:
             child.signal(signal.SIGKILL)
         if not self.wait(lambda: all(child.ended for child in children), KILL_LIMIT_S):
-            for child in children:
-                if self._children.pop(child.pid, None) is child:
-                    child.end(None)
+            for pid, child in list(self._children.items()):
+                if child in children:
+                    self._children.pop(pid).end(None)
 
     def wait(self, done: Callable[[], bool], limit_s: float) -> bool:
         deadline_s = time.monotonic() + limit_s
@@ -150,9 +150,9 @@ class Pool:
             server.kill()
             server.wait()
         while self._children:
-            _, child = self._children.popitem()
+            pid, child = self._children.popitem()
             with contextlib.suppress(OSError):
-                os.killpg(child.pid, signal.SIGKILL)
+                os.killpg(pid, signal.SIGKILL)
             child.end(None)
 
     def _answer(self, limit_s: float, *, interruptible: bool) -> dict[str, Any] | None:

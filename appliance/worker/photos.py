@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-QUALITY = 85
+QUALITY = 88
 # Detail at every scale, weaker as it gets finer, as in nature. Tuned to give 30 kB at 384 pixels.
 OCTAVES = ((64, 55.0), (16, 22.0), (4, 8.0), (2, 3.0))  # (pixels a cell, strength)
 

@@ -1,0 +1,106 @@
+"""From NVML's list to devices that torch has used. The pool answers as torch would on these cards."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from appliance.catalog.load import load_catalog
+from appliance.errors import NotReadyError, UsageError
+from appliance.protocol import Failed, Probed
+from appliance.results.trace import Failure
+from appliance.runner.devices import find_devices
+from appliance.runner.fit import obstacle, precision_for
+from appliance.runner.options import Options
+from appliance.runner.pool import Hello
+from tests.hardware.fakes import Sysroot, h100, install_nvml
+
+CARDS = [h100(index) for index in range(3)]
+UUIDS = [card["uuid"] for card in CARDS]
+BROKEN = Failed(failure=Failure(reason="CUDA error: unknown error"))
+
+
+def sees(uuid, **values):
+    usual = {"tf32": True, "bf16": True, "model": "Card", "memory_mib": 81000}
+    return Probed(uuid=uuid and uuid.removeprefix("GPU-"), **usual | values)
+
+
+class Torch:
+    def __init__(self, answer=lambda visible, fresh: sees(visible)):
+        self.fresh, self.answer = False, answer
+
+    def ready(self):
+        return Hello(cuda="13.0", rocm=None, scratch="")
+
+    def run(self, tasks, _):
+        return [
+            SimpleNamespace(events=[self.answer(env.get("CUDA_VISIBLE_DEVICES"), self.fresh)])
+            for _, env in tasks
+        ]
+
+
+@pytest.fixture(autouse=True)
+def machine(monkeypatch, tmp_path):
+    for name, value in Sysroot(tmp_path).env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    install_nvml(monkeypatch, CARDS)
+
+
+def uuids(rig):
+    return [seat.device.uuid for seat in rig.seats]
+
+
+def test_gpus_and_the_visibility_variable_are_honoured(monkeypatch):
+    assert uuids(find_devices(Torch(), Options())) == UUIDS
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,1")
+    assert uuids(find_devices(Torch(), Options())) == [UUIDS[2], UUIDS[1]]
+    assert uuids(find_devices(Torch(), Options(gpus="1"))) == [UUIDS[1]]
+    with pytest.raises(UsageError, match="names 0"):
+        find_devices(Torch(), Options(gpus="0"))
+    with pytest.raises(UsageError, match="--workers is for"):
+        find_devices(Torch(), Options(workers=2))
+
+
+@pytest.mark.parametrize("forked", [BROKEN, sees(UUIDS[0], count=3)])
+def test_where_a_fork_cannot_start_its_gpu_fresh_interpreters_do(forked):
+    pool = Torch(lambda visible, fresh: sees(visible) if fresh else forked)
+    assert uuids(find_devices(pool, Options())) == UUIDS
+    assert pool.fresh
+
+
+def test_a_dead_gpu_is_named_and_never_silently_left_out():
+    pool = Torch(lambda visible, _: BROKEN if visible == UUIDS[1] else sees(visible))
+    with pytest.raises(NotReadyError, match=r"GPU 1: CUDA error: unknown error.*--gpus"):
+        find_devices(pool, Options())
+
+
+def test_a_device_is_found_by_identity_when_torch_numbers_otherwise():
+    rig = find_devices(Torch(lambda visible, _: sees(UUIDS[2 - UUIDS.index(visible)])), Options(gpus="0"))
+    assert [(seat.device.index, seat.selector.index) for seat in rig.seats] == [(0, 2)]
+
+
+def test_figures_are_never_filed_under_the_wrong_card():
+    with pytest.raises(NotReadyError, match="cannot be given GPU 1 alone"):
+        find_devices(Torch(lambda *_: sees(UUIDS[0])), Options())
+
+
+def test_without_nvml_torchs_own_list_serves(monkeypatch):
+    install_nvml(monkeypatch, [])
+    rig = find_devices(Torch(lambda visible, _: sees(None, count=1 if visible else 2)), Options())
+    assert [(seat.device.index, seat.device.model) for seat in rig.seats] == [(0, "Card"), (1, "Card")]
+    assert "no telemetry" in rig.notes[0]
+
+
+def test_what_an_older_smaller_card_runs():
+    rig = find_devices(Torch(lambda uuid, _: sees(uuid, tf32=False, bf16=False, memory_mib=1024)), Options())
+
+    def outcome(name, size="tiny", **changes):
+        benchmark = load_catalog().benchmark(name, size).model_copy(update=changes)
+        return obstacle(benchmark, rig) or precision_for(benchmark, rig)
+
+    assert outcome("tf32") == outcome("bert-tf32") == "GPU 0 has no TF32"
+    assert outcome("bf16") == "GPU 0 has no bf16"
+    assert outcome("bert-tf32-fp16") == "fp16"
+    assert outcome("resnet50", precision="tf32") == "fp32"
+    assert outcome("bert-fp32", "full").endswith("need 1.6 GiB of memory, and GPU 0 has 1.0")
+    assert outcome("fp32", devices=4) == "needs 4 devices, and there are 3"

@@ -1,0 +1,90 @@
+"""A workload that takes a known time, and goes wrong in the way that it is told to."""
+
+import ctypes
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import torch
+
+from appliance.worker.jpeg import Crop, jpeg_batches
+from appliance.worker.training import Trainer, sgd
+from appliance.workload import Params, Step, WrongResultError
+
+
+class Config(Params):
+    fault: str | None = None
+    at_step: int = 2
+    once: str | None = None  # a file: the fault strikes only the worker that creates it
+    first_s: list[float] = []
+    later_s: list[float] = [0.002]
+    max_batch: int | None = None
+    loader: bool = False
+    train: bool = False
+    journal: str | None = None  # a folder, for each worker's own note of when its steps ended
+
+
+def strike(fault):
+    match fault:
+        case "raise":
+            raise RuntimeError("the [bold]kernel[/bold] broke")
+        case "segfault":
+            ctypes.string_at(0)
+        case "killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        case "kill-server":
+            server = psutil.Process().parent()
+            assert "appliance.worker.server" in " ".join(server.cmdline())
+            server.kill()
+            time.sleep(600)
+        case "hang":
+            time.sleep(600)
+        case "exit":
+            sys.exit(0)
+        case "quit":
+            os._exit(0)
+        case "wrong":
+            raise WrongResultError("2 + 2 gave 5")
+        case "cublas":
+            raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`")
+        case "daemon":
+            subprocess.Popen(["sleep", "600"], start_new_session=True)
+        case "flood":
+            print("x" * 3_000_000, "the last words")
+
+
+def chosen(config):
+    try:
+        return config.once is None or Path(config.once).touch(exist_ok=False) is None
+    except FileExistsError:
+        return False
+
+
+def run(config, ctx):
+    fault = config.fault if chosen(config) else None
+    if config.max_batch is not None and ctx.batch_size > config.max_batch:
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+    photos = jpeg_batches(ctx, [Crop(16)], files=4, file_size=32) if config.loader else None
+    trainer = Trainer(ctx, lambda: torch.nn.Linear(2, 2), sgd(0.01)) if config.train else None
+    if fault == "overflow":
+        trainer.model.weight.register_hook(lambda gradient: gradient * float("inf"))
+    journal = Path(config.journal, str(os.getpid())).open("w", 1) if config.journal else None  # noqa: SIM115
+    for step, seconds in enumerate(itertools.chain(config.first_s, itertools.cycle(config.later_s))):
+        time.sleep(seconds)
+        if photos:
+            next(photos)
+        loss = trainer.update(lambda model, x: model(x).square().mean(), torch.ones(2)) if trainer else None
+        if step == config.at_step:
+            strike(fault)
+            if fault == "return":
+                return
+        if fault == "nan":
+            loss = torch.tensor(float("nan") if step == config.at_step else 1.0)
+        if journal:
+            print(time.monotonic(), file=journal)
+        yield Step(items=0 if fault == "idle" else ctx.batch_size, loss=loss)

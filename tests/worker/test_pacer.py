@@ -1,0 +1,88 @@
+"""The warm-up and stop rules, on step times that the test dictates."""
+
+import itertools
+import random
+
+import pytest
+
+from appliance.catalog.model import Timing
+from appliance.results.trace import Sample
+from appliance.worker.pacer import Pacer
+
+
+def replay(step_times, duration_s=None, helpers_warm=lambda: True, go_after=0, stop_after=0):
+    """The pacer, and its samples by phase. The supervisor's two words come so many samples late."""
+    pacer, times = Pacer(Timing(), duration_s, helpers_warm), iter(step_times)
+    phases, order = {"warmup": [], "measure": [], "hold": []}, pacer.order
+    while order:
+        sample = Sample(*order, order.steps, sum(itertools.islice(times, order.steps)))
+        phases[order.phase].append(sample)
+        pacer.observe([sample])
+        go_after, stop_after = go_after - pacer.warm, stop_after - pacer.enough
+        order = pacer.next(go=go_after < 0, stop=stop_after < 0)
+    return pacer, phases
+
+
+def then(first, later):
+    return itertools.chain(first, itertools.cycle(later))
+
+
+def seconds(samples):
+    return sum(sample.seconds for sample in samples)
+
+
+def steps(samples):
+    return sum(sample.steps for sample in samples)
+
+
+@pytest.mark.parametrize("first", [[30], [9, 3, 1, 0.5], [0.6] * 8, [0.5 * 0.9**n + 0.1 for n in range(40)]])
+def test_slow_first_steps_are_never_counted(first):
+    pacer, phases = replay(then(first, [0.05, 0.15]))
+    assert steps(phases["measure"]) / seconds(phases["measure"]) == pytest.approx(10, rel=0.01)
+    assert pacer.steady
+
+
+def test_steady_steps_stop_at_five_seconds():
+    _, phases = replay(then([], [0.125]))
+    assert (seconds(phases["warmup"][1:]), seconds(phases["measure"])) == (2, 5)
+
+
+def test_twenty_effective_samples_are_needed():
+    assert len(replay(then([], [0.5]))[1]["measure"]) == 20
+
+
+def test_erratic_steps_stop_at_thirty_seconds():
+    chance = random.Random(0)
+    _, phases = replay(iter(lambda: chance.uniform(0.05, 0.4), None))
+    assert 30 <= seconds(phases["measure"]) < 30.4
+
+
+@pytest.mark.parametrize("step_s", [3, 100])
+def test_steps_of_seconds_get_three(step_s):
+    assert steps(replay(then([], [step_s]))[1]["measure"]) == 3
+
+
+def test_very_short_steps_are_grouped():
+    _, phases = replay(then([1], [1e-5]))
+    assert all(sample.seconds == pytest.approx(0.05, rel=0.01) for sample in phases["measure"])
+
+
+def test_warmup_ends_at_its_cap_and_says_that_it_was_not_steady():
+    pacer, phases = replay(0.1 + 2 / n for n in itertools.count(1))
+    assert seconds(phases["warmup"][1:]) == pytest.approx(20, abs=0.2)
+    assert not pacer.steady
+
+
+def test_helpers_hold_warmup_beyond_its_cap():
+    answers = iter([False] * 100 + [True])
+    assert seconds(replay(then([], [0.5]), helpers_warm=lambda: next(answers))[1]["warmup"]) > 50
+
+
+def test_a_worker_keeps_stepping_and_measuring_while_others_catch_up():
+    _, phases = replay(then([], [0.125]), go_after=16, stop_after=8)
+    assert (seconds(phases["warmup"][1:]), seconds(phases["measure"]), phases["hold"]) == (4, 6, [])
+
+
+def test_a_duration_fixes_the_measured_time():
+    _, phases = replay(then([], [0.125]), duration_s=50, stop_after=8)
+    assert (seconds(phases["measure"]), seconds(phases["hold"])) == (50, 1)
