@@ -15,6 +15,69 @@ class Part(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
+class Latency(Part):
+    """Single passes, in milliseconds. A percentile with too few passes beyond it is null."""
+
+    p50: float | None = None
+    p95: float | None = None
+    p99: float | None = None
+    mean: float
+    min: float
+    max: float
+
+
+class Metric(Part):
+    """The same measurement in another unit."""
+
+    value: float
+    unit: str
+    higher_is_better: bool = True
+
+
+class Case(Part):
+    """A short measurement beside a row's main one: another message size, or one pair of devices."""
+
+    name: str
+    perf: float
+    """In the row's unit."""
+    sem_pct: float | None = None
+    step_ms: float
+    size_bytes: int | None = None
+    members: list[str] = []
+    """The devices that took part, where cases should be alike and a slow one points at hardware."""
+    metrics: dict[str, Metric] = {}
+
+
+class Loss(Part):
+    """The mean over workers, at the very first step and at the last."""
+
+    first: float
+    last: float
+    reduction_pct: float | None = None
+
+
+class Scaling(Part):
+    """A row against the same work on one device."""
+
+    kind: Literal["strong", "weak"]
+    """Strong: one batch is split over the devices. Weak: each device has a batch of its own."""
+    baseline: str
+    speedup: float
+    efficiency_pct: float
+
+
+class LaunchSummary(Part):
+    """A latency row as Phoronix gives it, in the row's unit."""
+
+    mean: float
+    se: float | None = None
+    """The sample deviation of the launches' means, over the root of `n`."""
+    n: int
+    min: float | None = None
+    """The rate of the slowest single pass."""
+    max: float | None = None
+
+
 class Figures(Part):
     perf: float | None = None
     """Total items over total time: per device under the plan `each`, else for the whole job."""
@@ -25,6 +88,8 @@ class Figures(Part):
     peak_memory_mib: float | None = None
     """The most that torch had allocated on one device while timed; on the CPU, peak resident memory."""
     energy_per_item_j: float | None = None
+    step_ms: float | None = None
+    latency_ms: Latency | None = None
 
 
 class DeviceResult(Figures):
@@ -33,6 +98,9 @@ class DeviceResult(Figures):
     device: int
     """The `index` of a GPU in `machine.gpus`, or a CPU worker's number."""
     launch: int
+    node: int = 0
+    rank: int | None = None
+    """Its place in a job over several devices. Its figures are then its own share of the job's."""
     status: Literal["ok", "failed"]
     reason: str | None = None
     samples: int = 0
@@ -42,9 +110,12 @@ class DeviceResult(Figures):
     warmup_steps: int = 0
     warmup_s: float | None = None
     """Building the model included."""
+    allocated_memory_mib: float | None = None
+    """torch's tensors after the last step. Null on the CPU."""
+    reserved_memory_mib: float | None = None
     telemetry: Telemetry | None = None
     log: str | None = None
-    """Relative to the run folder."""
+    """Relative to the run folder of its node."""
 
 
 class Row(Figures):
@@ -52,22 +123,29 @@ class Row(Figures):
     status: Literal["ok", "failed", "skipped"]
     reason: str | None = None
     n: int = Field(0, ge=0)
-    """Independent jobs: devices under `each`, times repeats."""
+    """Independent jobs: devices under `each` and 1 otherwise, times repeats."""
     fail: int = Field(0, ge=0)
     unit: str
     score: float | None = None
     weight: float = Field(ge=0)
     size: Size
     plan: str = "each"
+    device_count: int | None = None
+    """On all nodes."""
     interval: Literal["within-run", "between-launches"] | None = None
     """What `sem_pct` and `ci95` rest on. One launch cannot see the variation between launches."""
     launches: list[float] = []
     """Each launch's own perf."""
+    launch_summary: LaunchSummary | None = None
+    metrics: dict[str, Metric] = {}
+    cases: list[Case] = []
+    loss: Loss | None = None
+    scaling: Scaling | None = None
     warnings: list[str] = []
     wrong_result: bool = False
     """A device computed a wrong answer, in this attempt or an earlier one."""
     batch_size: int | None = None
-    """Per device, as really used."""
+    """As really used: per device, unless `definition.batch_per` is `job`."""
     requested_batch_size: int | None = None
     precision: str | None = None
     """As really used."""
@@ -75,6 +153,8 @@ class Row(Figures):
     input_shapes: dict[str, list[int]] = {}
     parameters: int | None = None
     strategy: str | None = None
+    transports: list[str] = []
+    """What carried the ranks' traffic: P2P, SHM, NET/IB, NET/Socket and so on, or gloo."""
     compiled: bool = False
     model_tflop_s: float | None = None
     """`perf` times the model's work per item, where that is known."""
@@ -96,6 +176,7 @@ class Software(Part):
     commit: str | None = None
     image: str | None = None
     """The kind of image, or null outside one."""
+    image_digest: str | None = None
     python: str | None = None
     packages: dict[str, str] = {}
     cuda: str | None = None
@@ -120,6 +201,8 @@ class Settings(Part):
     duration_s: float | None = None
     repeat: int = 1
     compile: bool = False
+    nodes: int = 1
+    node_rank: int = 0
     benchmarks: list[Planned]
 
 
@@ -132,6 +215,24 @@ class Coverage(Part):
     """Some weight has no score, which drags the Score down."""
     completed_score: float | None = None
     """The Score of the rows that have one."""
+
+
+class Node(Part):
+    """One node of a run over several. Its rows leave out those of the plan `nodes`, which all share."""
+
+    rank: int
+    status: Literal["running", "complete", "interrupted"]
+    machine: Machine
+    software: Software
+    rows: list[Row] = []
+
+
+class Source(Part):
+    """Where an imported run came from. Its figures keep that tool's arithmetic."""
+
+    tool: Literal["milabench", "phoronix"]
+    version: str | None = None
+    file: str | None = None
 
 
 class Result(Part):
@@ -150,6 +251,9 @@ class Result(Part):
     failure_rate: float | None = Field(None, ge=0, le=1)
     notes: list[str] = []
     rows: list[Row] = []
+    nodes: list[Node] = []
+    """In node 0's result of a run over several nodes: every node, node 0 included."""
+    source: Source | None = None
 
 
 class Info(Part):

@@ -128,7 +128,7 @@ class RunFolder:
 
     def write(self, name: str, document: BaseModel, indent: int | None = None) -> None:
         try:
-            (self.path / name).parent.mkdir(exist_ok=True)
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             write_atomically(self.path / name, document.model_dump_json(indent=indent) + "\n")
         except OSError as error:
             raise NotReadyError(

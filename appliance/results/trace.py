@@ -17,11 +17,30 @@ class Sample(NamedTuple):
     items: float
     seconds: float
     loss: float | None = None  # of the last step
+    passes_s: tuple[float, ...] | None = None  # each step's own time, in a latency row
 
 
 class Failure(Part):
-    kind: Literal["error", "out-of-memory", "wrong-result", "hang"] = "error"
+    kind: Literal["error", "out-of-memory", "wrong-result", "hang", "peer"] = "error"
+    """`peer`: it only followed from what happened to another rank."""
     reason: str
+
+
+class Rate(Part):
+    """Another unit for a rate, and how many of its items are in one of the row's."""
+
+    unit: str
+    per_item: float
+
+
+class CaseTrace(Part):
+    """One worker's samples of a short measurement beside the main one."""
+
+    name: str
+    size_bytes: int | None = None
+    members: list[str] = []
+    rates: dict[str, Rate] = {}
+    samples: list[Sample]
 
 
 class Facts(Part):
@@ -33,6 +52,11 @@ class Facts(Part):
     strategy: str | None = None
     compiled: bool = False
     peak_memory_mib: float | None = None
+    allocated_memory_mib: float | None = None
+    reserved_memory_mib: float | None = None
+    transports: list[str] = []
+    rates: dict[str, Rate] = {}
+    cases: list[CaseTrace] = []
     warnings: list[str] = []
 
 
@@ -41,6 +65,9 @@ class Trace(Part):
 
     device: int
     launch: int
+    node: int = 0
+    rank: int | None = None
+    """In a job over several devices, whose ranks all have the same steps in each sample."""
     started_s: float | None = None
     """When the first sample began, on the clock of the readings."""
     samples: list[Sample] = []

@@ -7,10 +7,16 @@ class Caution(StrEnum):
     BATCH_REDUCED = "batch-reduced"
     EARLIER_WRONG_RESULT = "earlier-wrong-result"
     FEW_SAMPLES = "few-samples"
+    IDLE_DEVICES = "idle-devices"
     LOADER_BOUND = "loader-bound"
+    MISLABELLED_BATCH = "mislabelled-batch"
     NOT_COMPILED = "not-compiled"
     PRECISION_SUBSTITUTED = "precision-substituted"
     PRECISION_UNUSED = "precision-unused"
+    SLOW_LINK = "slow-link"
+    SLOWER_WITH_MORE = "slower-with-more"
+    SMALL_SHM = "small-shm"
+    TCP_FALLBACK = "tcp-fallback"
     THROTTLED = "throttled"
     UNSTEADY_WARMUP = "unsteady-warmup"
     UPDATES_SKIPPED = "updates-skipped"
@@ -24,10 +30,16 @@ NEXT_STEP = {
     Caution.BATCH_REDUCED: "Compare it only with rows of the same batch.",
     Caution.EARLIER_WRONG_RESULT: "Have the hardware checked: a later good run does not clear it.",
     Caution.FEW_SAMPLES: "A longer --duration gives a more reliable interval.",
+    Caution.IDLE_DEVICES: "Only a batch of at least one item a device can use them all.",
+    Caution.MISLABELLED_BATCH: "Do not read it as the throughput at that batch size.",
     Caution.LOADER_BOUND: "The figure reflects the CPUs; give the run more of them.",
     Caution.NOT_COMPILED: "Build the model with Trainer or frozen to have it compiled.",
     Caution.PRECISION_SUBSTITUTED: "Compare it only with rows that ran the same precision.",
     Caution.PRECISION_UNUSED: "Use Trainer, ctx.precision.autocast() or ctx.precision.dtype.",
+    Caution.SLOW_LINK: "Check that link's cable, port and adapter.",
+    Caution.SLOWER_WITH_MORE: "The added devices cost more than they give; look at all-reduce.",
+    Caution.SMALL_SHM: "Add --shm-size 8g to docker run.",
+    Caution.TCP_FALLBACK: "Give the container /dev/infiniband and locked memory, and check NCCL_IB_*.",
     Caution.THROTTLED: "Check the cooling and the power supply.",
     Caution.UNSTEADY_WARMUP: "The figure may be low; raise timing.warmup_max_s in a config.",
     Caution.UPDATES_SKIPPED: "Skipped updates are less work, so the figure may be high.",
