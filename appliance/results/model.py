@@ -126,6 +126,9 @@ class Row(Figures):
     """Independent jobs: devices under `each` and 1 otherwise, times repeats."""
     fail: int = Field(0, ge=0)
     unit: str
+    """Empty where an imported file does not say."""
+    higher_is_better: bool = True
+    """False only for an imported time."""
     score: float | None = None
     weight: float = Field(ge=0)
     size: Size
@@ -193,7 +196,8 @@ class Planned(Part):
 class Settings(Part):
     """What was asked for. `--resume` must ask for the same."""
 
-    device: Kind
+    device: Kind | None
+    """Null where an imported file does not say."""
     devices: list[int]
     size: Size
     suite: str | None = None
@@ -240,7 +244,8 @@ class Result(Part):
     name: str
     status: Literal["running", "complete", "interrupted"]
     """A run that was killed outright still reads `running`."""
-    started: datetime
+    started: datetime | None
+    """Null where an imported file has no date."""
     finished: datetime | None = None
     command: list[str] = []
     settings: Settings
