@@ -42,6 +42,4 @@ def check(a: Tensor, b: Tensor, product: Tensor, tolerance: float) -> None:
         allowed = tolerance * (exact.abs() + a.shape[1] ** 0.5)
         wrong += int((~((found - exact).abs() <= allowed)).sum())
     if wrong:
-        raise WrongResultError(
-            f"{wrong:,} of the product's {product.numel():,} elements differ from float64's"
-        )
+        raise WrongResultError(f"{wrong:,} of {product.numel():,} elements differ from the float64 product")

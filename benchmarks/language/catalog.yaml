@@ -39,7 +39,7 @@ benchmarks:
     tags: [language, training]
     parameters: 5976192
     bytes_per_parameter: 16
-    gflop_per_item: 173.9  # without the second forward pass that the reversible layers make
+    gflop_per_item: 174.3  # without the second forward pass that the reversible layers make
     tiny:
       batch_size: 2
       params: {chunks: 4, chunk_tokens: 16, buckets: 8, width: 32, layers: 2, heads: 2, head_width: 16}

@@ -1,6 +1,7 @@
 """Trains an ImageNet classifier of torchvision's or timm's, channels-last, with SGD."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Literal
 
 import timm
@@ -8,6 +9,7 @@ import torch
 import torchvision
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
+from torchvision.models import convnext, regnet, resnet
 
 from appliance.worker.data import Tensors, device_batches
 from appliance.worker.jpeg import Crop, jpeg_batches
@@ -15,11 +17,20 @@ from appliance.worker.training import Trainer, sgd
 from appliance.workload import Context, Params, Step
 
 CLASSES = 1000
+# The libraries' named models fix their depths and widths. These take them from `model_options`.
+FAMILIES: dict[str, Callable[..., nn.Module]] = {
+    "resnet": lambda **shape: resnet.ResNet(resnet.Bottleneck, **shape),
+    "regnet": lambda **shape: regnet.RegNet(regnet.BlockParams.from_init_params(**shape)),
+    "convnext": lambda stages, **rest: convnext.ConvNeXt(
+        [convnext.CNBlockConfig(*s) for s in stages], **rest
+    ),
+    "focalnet": timm.models.FocalNet,
+}
 
 
 class Config(Params):
     library: Literal["torchvision", "timm"] = "torchvision"
-    model: str
+    model: str  # one of the library's names, or of FAMILIES
     model_options: dict[str, Any] = {}
     data: Literal["jpeg", "device"] = "jpeg"
     image_size: PositiveInt = 224
@@ -29,8 +40,9 @@ class Config(Params):
 
 
 def build(config: Config) -> nn.Module:
-    create = timm.create_model if config.library == "timm" else torchvision.models.get_model
-    return create(config.model, **config.model_options).to(memory_format=torch.channels_last)
+    named = timm.create_model if config.library == "timm" else torchvision.models.get_model
+    create = FAMILIES.get(config.model, partial(named, config.model))
+    return create(**config.model_options).to(memory_format=torch.channels_last)
 
 
 def batches(config: Config, ctx: Context) -> Iterator[Tensors]:

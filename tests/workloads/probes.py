@@ -1,5 +1,6 @@
 """Ways to watch a workload, or to change its surroundings, without its knowledge."""
 
+import functools
 import itertools
 import sys
 from collections import Counter
@@ -10,6 +11,7 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode, unset_fake_temporarily
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry, sdpa_flop_count
+from torch_geometric.nn.models import dimenet_utils
 from torchvision.models.regnet import BlockParams
 
 from appliance.worker import data, jpeg, training
@@ -17,6 +19,7 @@ from appliance.worker.loading import load
 from tests.workloads.rows import CATALOG
 
 aten = torch.ops.aten
+bessel_basis = functools.cache(dimenet_utils.bessel_basis)  # many seconds of SymPy at full size
 
 
 def wrap(patch, name, function, wrapper):
@@ -55,6 +58,7 @@ def collect_models(patch, name):
 
 def prepare_full_size(patch, name):
     """Few photos, and RegNet's widths worked out on the CPU, since torchvision reads them from a tensor."""
+    patch.setattr(dimenet_utils, "bessel_basis", bessel_basis)
     wrap(patch, name, jpeg.photo_files, lambda make, scratch, _, *rest: make(scratch, 2, *rest))
     widths = BlockParams.from_init_params
 
@@ -106,9 +110,9 @@ def counting():
     work, backward = Work(), torch.Tensor.backward
 
     def uncounted(*args, **options):
-        work.paused = True
+        was_paused, work.paused = work.paused, True  # a reversible layer calls it from inside itself
         backward(*args, **options)
-        work.paused = False
+        work.paused = was_paused
 
     with pytest.MonkeyPatch.context() as patch, work:
         patch.setattr(torch.Tensor, "backward", uncounted)
@@ -143,6 +147,7 @@ def fake_cuda(patch, name):
             return helper(*args, **options)
 
     wrap(patch, name, training.build_model, building)
+    wrap(patch, name, data.ram_batches, for_real)  # some shapes depend on the data
     wrap(patch, name, jpeg.jpeg_batches, for_real)  # it draws its processes' seeds
     patch.setattr(torch.Tensor, "backward", lambda *_, **__: None)
     patch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)

@@ -1,15 +1,9 @@
-"""The catalog's rows as test parameters, and a way to run one in this process.
+"""The catalog's rows as test parameters, and a way to run one in this process."""
 
-Each `exceptions_*.py` beside this file has `EXCEPTIONS = {row name or glob: {check: reason}}`, where the
-check is one of `CHECKS`. The test is then skipped with that reason. A row excused from `meta` has its
-parameters and FLOPs counted on the CPU instead, so it must be a small model.
-"""
-
-import importlib
 import random
+from collections import defaultdict
 from contextlib import closing, contextmanager
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,35 +13,39 @@ from appliance.catalog.load import load_catalog
 from appliance.worker.loading import load
 from appliance.worker.precision import HALF_TYPES, Precision
 from appliance.workload import Context
+from tests.workloads.exceptions import EXCEPTIONS, FEWER_REPEATS
 
-CHECKS = {"dtype", "learning", "gradients", "items", "meta", "flops", "fake-cuda"}
+CHECKS = {"tiny", "host-reads", "dtype", "learning", "gradients", "items", "meta", "flops", "fake-cuda"}
 CATALOG = load_catalog()
-ROWS = {name: entry for name, entry in CATALOG.entries.items() if entry.plan == "each"}
-EXCEPTIONS = [
-    item
-    for file in sorted(Path(__file__).parent.glob("exceptions_*.py"))
-    for item in importlib.import_module(f"tests.workloads.{file.stem}").EXCEPTIONS.items()
-]
+RUN_ALONE = {entry.workload for entry in CATALOG.entries.values() if entry.plan == "each"}
+# A row of several devices is run here as one process, if its workload also serves a row of one.
+ROWS = {name: entry for name, entry in CATALOG.entries.items() if entry.workload in RUN_ALONE}
 
 
 def excuse(name, check):
     """Why the row is excused from the check, if it is."""
-    reasons = (checks.get(check) for pattern, checks in EXCEPTIONS if fnmatchcase(name, pattern))
+    reasons = (checks.get(check) for pattern, checks in EXCEPTIONS.items() if fnmatchcase(name, pattern))
     return next(filter(None, reasons), None)
 
 
-def rows(check=None, where=lambda entry: True, *, by_dtype=False):
-    """Parametrises `name`. Of rows that run the same code on the same model, the last stands for all."""
-    distinct = {}
+def rows(check=None, where=lambda entry: True, *, size="tiny", by_dtype=False):
+    """Parametrises `name`, with one row for all that run the same code on the same model at `size`."""
+    alike = defaultdict(list)
     for name, entry in ROWS.items():
         if where(entry):
-            work = entry.workload, entry.params, entry.tiny.params, entry.parameters, entry.gflop_per_item
-            distinct[repr((work, by_dtype and HALF_TYPES.get(entry.precision)))] = name
+            form = CATALOG.benchmark(name, size)
+            work = form.workload, sorted(form.params.items()), form.parameters, form.gflop_per_item
+            alike[repr((work, by_dtype and HALF_TYPES.get(entry.precision)))].append(name)
     cases = [
         pytest.param(name, marks=[pytest.mark.skip(reason=why)] if (why := excuse(name, check)) else [])
-        for name in distinct.values()
+        for name in map(simplest, alike.values())
     ]
     return pytest.mark.parametrize("name", cases)
+
+
+def simplest(names):
+    """On one device with the smallest batch. Of several, the last, which has the most mixed precision."""
+    return min(reversed(names), key=lambda name: (ROWS[name].plan != "each", ROWS[name].batch_size or 1))
 
 
 def tagged(*tags):
@@ -64,7 +62,8 @@ def seed(number=0):
 def running(name, scratch, *, size="tiny", device="cpu", precision=None, batch_size=None, params=None):
     """The row's context and its steps, in the row's own precision unless another is given."""
     benchmark = CATALOG.benchmark(name, size)
-    benchmark = benchmark.model_copy(update={"params": benchmark.params | (params or {})})
+    fewer = FEWER_REPEATS.get(benchmark.workload, {}) if size == "full" else {}
+    benchmark = benchmark.model_copy(update={"params": benchmark.params | fewer | (params or {})})
     device = torch.device(device)
     ctx = Context(
         device=device,
@@ -72,11 +71,7 @@ def running(name, scratch, *, size="tiny", device="cpu", precision=None, batch_s
         precision=Precision(precision or benchmark.precision, device),
         scratch=scratch,
     )
-    run, threads = load(benchmark), torch.get_num_threads()
-    torch.set_num_threads(ctx.cpus)
+    run = load(benchmark)
     seed()
-    try:
-        with closing(run(ctx)) as steps:
-            yield ctx, steps
-    finally:
-        torch.set_num_threads(threads)
+    with closing(run(ctx)) as steps:
+        yield ctx, steps

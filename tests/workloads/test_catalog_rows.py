@@ -1,4 +1,4 @@
-"""What must hold for every single-device row of the catalog. `-k NAME` picks a row."""
+"""What must hold for every row of the catalog. `-k NAME` picks a row."""
 
 import math
 from fnmatch import filter as matching
@@ -10,7 +10,8 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from appliance.worker.loading import load
 from tests.workloads import probes
-from tests.workloads.rows import CATALOG, CHECKS, EXCEPTIONS, ROWS, excuse, rows, running, seed, tagged
+from tests.workloads.exceptions import EXCEPTIONS
+from tests.workloads.rows import CATALOG, CHECKS, ROWS, excuse, rows, running, seed, tagged
 
 has_loss = tagged("training", "gan", "rl")
 has_rival_losses = tagged("gan", "rl")
@@ -18,14 +19,14 @@ MAX_PARAMETERS_ON_CPU = 300e6
 
 
 def test_exceptions_name_real_rows_and_checks():
-    for pattern, checks in EXCEPTIONS:
+    for pattern, checks in EXCEPTIONS.items():
         assert matching(ROWS, pattern), pattern
         assert set(checks) <= CHECKS and all(checks.values()), pattern
 
 
-@pytest.mark.parametrize("name", ROWS)
+@pytest.mark.parametrize("name", CATALOG.entries)
 def test_entry_is_complete_and_its_parameters_validate(name):
-    entry = ROWS[name]
+    entry = CATALOG.entries[name]
     for size in ("full", "tiny"):
         assert callable(load(CATALOG.benchmark(name, size)))
     assert entry.description and entry.tags
@@ -33,7 +34,7 @@ def test_entry_is_complete_and_its_parameters_validate(name):
         assert entry.parameters
 
 
-@rows(by_dtype=True)
+@rows("tiny", by_dtype=True)
 def test_tiny_form_runs_in_its_real_precision(name, tmp_path):
     with running(name, tmp_path) as (ctx, steps):
         next(steps)
@@ -51,6 +52,7 @@ def test_tiny_form_runs_in_its_real_precision(name, tmp_path):
         assert work.forward[ctx.precision.dtype] > 0.9 * work.forward.total(), work.forward
 
 
+@pytest.mark.slow
 @rows("learning", lambda entry: has_loss(entry) and not has_rival_losses(entry))
 def test_loss_falls_on_a_fixed_batch(name, tmp_path, monkeypatch):
     probes.fix_the_batch(monkeypatch, name)
@@ -75,6 +77,7 @@ def test_every_trained_network_is_updated(name, tmp_path, monkeypatch):
     assert any(trained) and changed == trained
 
 
+@pytest.mark.slow
 @rows("gradients", has_loss)
 def test_every_trained_parameter_gets_a_gradient(name, tmp_path, monkeypatch):
     """DDP waits for ever for one that does not."""
@@ -89,6 +92,7 @@ def test_every_trained_parameter_gets_a_gradient(name, tmp_path, monkeypatch):
     assert trained and [key for parameter, key in trained.items() if parameter not in reached] == []
 
 
+@pytest.mark.slow
 @rows("items", lambda entry: entry.batch_size and entry.unit != "batches/s")
 def test_items_and_work_follow_the_batch(name, tmp_path):
     def one_step(batch_size):
@@ -107,14 +111,14 @@ class BuiltError(Exception):
 
 
 @pytest.mark.slow
-@rows(where=lambda entry: entry.parameters)
+@rows(where=lambda entry: entry.parameters, size="full")
 def test_full_size_has_the_stated_parameters_and_flops(name, tmp_path, monkeypatch):
     """By a whole step on `meta`, which also refuses to let the host read a value."""
     entry, on_meta = ROWS[name], not excuse(name, "meta")
     count_flops = entry.gflop_per_item and not excuse(name, "flops")
     assert on_meta or entry.parameters < MAX_PARAMETERS_ON_CPU
     probes.prepare_full_size(monkeypatch, name)
-    where = {"device": "meta", "batch_size": 2} if on_meta else {"precision": "fp32", "batch_size": 1}
+    where = {"device": "meta", "batch_size": 5} if on_meta else {"precision": "fp32", "batch_size": 1}
 
     def stop(*_):
         raise BuiltError
@@ -133,7 +137,7 @@ def test_full_size_has_the_stated_parameters_and_flops(name, tmp_path, monkeypat
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*CUDA is not available")
-@rows("fake-cuda", lambda entry: entry.parameters)
+@rows("fake-cuda", lambda entry: entry.parameters, size="full")
 def test_full_size_forward_pass_keeps_to_the_gpu(name, tmp_path, monkeypatch):
     """Fake tensors refuse to mix devices, and to let the host read a value."""
     probes.prepare_full_size(monkeypatch, name)

@@ -1,0 +1,146 @@
+"""Writes docs/benchmarks.md from the built-in catalog: `python scripts/benchmarks_page.py`."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from appliance.catalog.load import EVERYTHING, Catalog, load_catalog
+from appliance.catalog.model import Entry
+
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "benchmarks.md"
+MOST_NAMES = 4  # a larger family is named by its first and last rows
+MIB, GIB = 1024**2, 1024**3
+
+Family = dict[str, Entry]
+
+INTRODUCTION = """\
+# Benchmarks
+
+<!-- Written by `python scripts/benchmarks_page.py`. Edit that script or benchmarks/*/catalog.yaml. -->
+
+Every model is the real architecture at its real size, with seeded random weights and generated data, so
+nothing is downloaded. Each row also has a tiny form, which runs the same code on small shapes and is the
+default on the CPU. Rows that differ only in precision, batch or number of devices share a line here;
+`bench list --suite all` names them all.
+
+| Column | Meaning |
+|---|---|
+| Batch | Per device. |
+| Plan | `each`: an independent worker on every GPU. `all`: one job over a node's GPUs. `nodes`: one job \
+over several nodes. |
+| Parameters | Of all the row's models, frozen ones included. |
+| Memory | One whole copy of the weights, gradients and optimizer state, which a sharded strategy divides \
+among the GPUs. Activations come on top: if they do not fit, the batch is halved and the row says so. |
+| GFLOP | The model's matrix products for one item. A trained layer counts three times its forward pass, a \
+frozen one that gradients pass through twice, and recomputation not at all. |
+| Suites | Each suite that has the row, with the row's weight in its Score. |
+
+| Precision | Meaning |
+|---|---|
+| `fp32` | TF32 is off, for convolutions too. |
+| `tf32` | TF32 is on. |
+| `fp16` | Autocast with a loss scaler, and TF32 off. |
+| `tf32-fp16` | Autocast with a loss scaler, and TF32 on. |
+| `bf16` | Autocast. |
+| `bf16-weights` | The weights themselves are bf16. |
+"""
+
+DIFFERENCES = """\
+## Differences from milabench
+
+Rows keep milabench's names, with its shapes and batch sizes of August 2024, or of October 2023 for rows that
+it had dropped by then. A figure under the same name is still not the same measurement. Every row here uses
+channels-last, fused optimizers, scaled-dot-product attention and cuDNN's autotuning where they apply, and is
+eager unless `--compile` is given. These rows differ further; "it" is milabench.
+"""
+
+
+def families(catalog: Catalog) -> dict[str, list[Family]]:
+    """By field, which is the folder of the workload."""
+    grouped: dict[tuple[object, ...], Family] = defaultdict(dict)
+    for name, entry in catalog.entries.items():
+        grouped[entry.workload, entry.description, entry.milabench, entry.unit, entry.plan][name] = entry
+    fields = defaultdict(list)
+    for (workload, *_), family in grouped.items():
+        fields[str(workload).split(".")[1]].append(family)
+    return fields
+
+
+def names(rows: Iterable[str]) -> str:
+    quoted = [f"`{name}`" for name in rows]
+    if len(quoted) > MOST_NAMES:
+        return f"{quoted[0]} to {quoted[-1]} ({len(quoted)} rows)"
+    return ", ".join(quoted)
+
+
+def distinct(values: Iterable[object]) -> str:
+    return ", ".join(dict.fromkeys(str(value) for value in values if value))
+
+
+def plan(entries: Sequence[Entry]) -> str:
+    devices = distinct(entry.devices for entry in entries)
+    strategy = distinct(getattr(entry, "strategy", None) for entry in entries)
+    return distinct([entries[0].plan, strategy != "single" and strategy, devices and f"on {devices} GPUs"])
+
+
+def memory(entry: Entry) -> str | None:
+    if entry.parameters is None:
+        return None
+    need = entry.parameters * entry.bytes_per_parameter
+    return f"{need / GIB:,.1f} GiB" if need >= GIB else f"{need / MIB:.0f} MiB"
+
+
+def suites(catalog: Catalog, family: Family) -> str:
+    """Each suite with its commonest weight. Rows are named if they depart from it, or some are absent."""
+    found = []
+    for suite, weights in catalog.suites.items():
+        by_weight = defaultdict(list)
+        for name in family:
+            if name in weights:
+                by_weight[weights[name]].append(name)
+        if suite == EVERYTHING or not by_weight:
+            continue
+        groups = sorted(by_weight.items(), key=lambda group: -len(group[1]))
+        parts = [f"{weight:g} for {names(rows)}" for weight, rows in groups]
+        if family.keys() <= weights.keys():
+            parts[0] = f"{groups[0][0]:g}"
+        found.append(f"{suite} {', but '.join(parts)}")
+    return "; ".join(found)
+
+
+def columns(catalog: Catalog, family: Family) -> dict[str, str]:
+    entries = list(family.values())
+    return {
+        "Name": names(family),
+        "Model and shapes": entries[0].description,
+        "Batch": distinct(entry.batch_size for entry in entries),
+        "Precision": distinct(entry.precision for entry in entries),
+        "Plan": plan(entries),
+        "Unit": str(entries[0].unit),
+        "Parameters": distinct(entry.parameters and f"{entry.parameters:,}" for entry in entries),
+        "Memory": distinct(map(memory, entries)),
+        "GFLOP": distinct(entry.gflop_per_item and f"{entry.gflop_per_item:g}" for entry in entries),
+        "Suites": suites(catalog, family),
+    }
+
+
+def table(rows: Sequence[dict[str, str]]) -> str:
+    """Without the columns that no row fills."""
+    titles = [title for title in rows[0] if any(row[title] for row in rows)]
+    lines = [titles, *([row[title].replace("|", r"\|") or "-" for title in titles] for row in rows)]
+    head, *body = (f"| {' | '.join(line)} |\n" for line in lines)
+    return head + "|---" * len(titles) + "|\n" + "".join(body)
+
+
+def page(catalog: Catalog) -> str:
+    parts, differences = [INTRODUCTION], []
+    for field, members in families(catalog).items():
+        parts += [f"## {field.capitalize()}\n", table([columns(catalog, family) for family in members])]
+        for family in members:
+            if difference := next(iter(family.values())).milabench:
+                differences.append({"Name": names(family), "Difference": difference})
+    return "\n".join([*parts, DIFFERENCES, table(differences)])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(load_catalog()), encoding="utf-8")

@@ -1,0 +1,23 @@
+"""Where the generated tests cannot take a row as it is."""
+
+# {row name or glob: {check: reason}}, where the check is one of `rows.CHECKS`. That test is skipped with the
+# reason. A row excused from `meta` has its parameters and FLOPs counted on the CPU, so it must be small.
+EXCEPTIONS = {
+    "lightning": {"fake-cuda": "Fabric counts the real GPUs; test_vision_fabric.py covers this instead"},
+    "recursiongfn": {"fake-cuda": "recurrent cells have no fake kernels; test_graphs.py covers the rest"},
+    "reformer": {
+        "meta": "its forward pass reads a position from a tensor",
+        "flops": "its reversible layers hide from autograd; test_language.py counts them instead",
+    },
+    "torchatari": {
+        "meta": "the emulator needs real actions",
+        "fake-cuda": "the emulator needs real actions; test_reinforcement.py covers the rest",
+    },
+}
+
+# Parameters for the full-size tests, by workload. They keep the model and its shapes, and repeat it less.
+FEWER_REPEATS = {
+    "benchmarks.language.finetune": {"accumulations": 1},
+    "benchmarks.language.generate": {"new_tokens": 2},
+    "benchmarks.reinforcement.ppo": {"environments": 1},
+}

@@ -1,3 +1,0 @@
-"""Language, audio, graph and RL rows that a generated test cannot hold for. `rows.py` has the format."""
-
-EXCEPTIONS = {}
