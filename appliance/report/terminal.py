@@ -22,7 +22,8 @@ def headline(result: Result) -> str:
         devices = f"the CPU ({joined(result.machine.cpu.model, f'{workers} worker' + 's' * (workers > 1))})"
     else:
         models = Counter(gpu.model or "unknown GPU" for gpu in result.machine.gpus)
-        devices = joined(*(f"{count} x {model}" for model, count in models.items()))
+        models = models or Counter("unknown GPU" for _ in settings.devices)  # an imported table names none
+        devices = joined(*(f"{count} x {model}" for model, count in models.items())) or "an unknown machine"
     return joined(
         f"{result.name} on {devices}",
         settings.suite and f"suite {settings.suite}",
@@ -59,7 +60,7 @@ def _cells(row: Row) -> list[str]:
         str(row.fail),
         str(row.n),
         number(row.perf) if row.perf is not None else row.status,
-        row.unit,
+        row.unit + " (lower is better)" * (not row.higher_is_better),
         percent(row.sem_pct),
         percent(row.std_pct),
         NONE if row.peak_memory_mib is None else f"{row.peak_memory_mib:.0f}",
