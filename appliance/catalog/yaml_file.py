@@ -1,5 +1,6 @@
 """Reads a YAML file as plain data, or says what is wrong with it."""
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from appliance.errors import UsageError
 # Each is far above real use: the built-in catalog has a few thousand values, nested six deep.
 MAX_BYTES = 1024 * 1024
 MAX_VALUES = 100_000  # counted with aliases expanded
+MAX_CHARACTERS = 16 * MAX_BYTES  # likewise
 MAX_DEPTH = 32
 
 
@@ -23,6 +25,8 @@ def read_yaml(path: Path, *, trusted: bool = False) -> Any:
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path} is larger than {MAX_BYTES // 1024} KiB.")
     try:
+        if not trusted:
+            _measure(data)
         loader = (yaml.CSafeLoader if trusted and yaml.__with_libyaml__ else yaml.SafeLoader)(data)
         root = loader.get_single_node()
         if root is None:
@@ -41,16 +45,31 @@ def read_yaml(path: Path, *, trusted: bool = False) -> Any:
         raise UsageError(f"{path}: {error}.") from None
 
 
+def _measure(data: bytes) -> None:
+    """Refuse a file beyond the limits before the slow parser builds it. That parser words any other fault."""
+    depth = values = 0
+    with contextlib.suppress(yaml.YAMLError):
+        for event in yaml.parse(data, yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            values += isinstance(event, yaml.NodeEvent)
+            if depth > MAX_DEPTH + 1:
+                raise ValueError(f"nested more than {MAX_DEPTH} deep")
+            if values > MAX_VALUES:
+                raise ValueError(f"more than {MAX_VALUES:,} values")
+
+
 def _check(root: yaml.Node) -> None:
     """Refuse a repeated key, of which YAML would silently keep the last, and runaway aliases."""
-    pending = [(root, 0)]
-    for _ in range(MAX_VALUES):
+    pending, characters = [(root, 0)], 0
+    for _ in range(MAX_VALUES + 1):
         if not pending:
             return
         node, depth = pending.pop()
         if depth > MAX_DEPTH:
             raise ValueError(f"nested more than {MAX_DEPTH} deep")
-        if isinstance(node, yaml.SequenceNode):
+        if isinstance(node, yaml.ScalarNode):
+            characters += len(node.value)
+        elif isinstance(node, yaml.SequenceNode):
             pending += [(item, depth + 1) for item in node.value]
         elif isinstance(node, yaml.MappingNode):
             seen = set()
@@ -60,5 +79,8 @@ def _check(root: yaml.Node) -> None:
                 if key.value in seen:
                     raise ValueError(f"line {key.start_mark.line + 1}: the key {key.value!r} is repeated")
                 seen.add(key.value)
+                characters += len(key.value)
                 pending.append((value, depth + 1))
+        if characters > MAX_CHARACTERS:
+            raise ValueError(f"more than {MAX_CHARACTERS >> 20} MiB of text once aliases are expanded")
     raise ValueError(f"more than {MAX_VALUES:,} values once aliases are expanded")

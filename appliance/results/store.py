@@ -2,51 +2,73 @@
 
 import fcntl
 import itertools
-import json
 import os
 import re
 import tempfile
+from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from appliance.catalog.model import NAME_PATTERN
 from appliance.errors import NotReadyError, UsageError, explain
+from appliance.results.files import file_within, parse_json, read_bytes
 from appliance.results.model import FORMAT, Result
+from appliance.results.trace import Traces
 
 RESULT_FILE = "result.json"
 MAX_RESULT_BYTES = 256 * 1024 * 1024  # a row on eight GPUs takes about 10 kB
+LOG_END_LINES = 30
+LOG_END_BYTES = 4096
+
+Document = TypeVar("Document", bound=BaseModel)
 
 
 def result_path(run: Path) -> Path:
     """`run` is a run folder or its result file."""
-    return run / RESULT_FILE if run.is_dir() else run
+    return run / RESULT_FILE if os.path.isdir(run) else run  # noqa: PTH112 (Path.is_dir can raise)
 
 
 def load_result(run: Path) -> Result:
     path = result_path(run)
+    if path != run and os.access(run, os.X_OK) and not path.exists():
+        if inside := latest_run(run):
+            raise UsageError(f"Cannot read {path}: {run} holds runs. Name one, such as {inside}.")
+        raise UsageError(f"Cannot read {path}: no such file. For another tool's results, use `bench import`.")
+    result = _load(path, Result, "result")
+    for rows in (result.rows, *(node.rows for node in result.nodes)):
+        for name, count in Counter(row.name for row in rows).most_common(1):
+            if count > 1:
+                raise UsageError(f"{path} is damaged: it has {count} rows named {name!r}.")
+    return result
+
+
+def load_traces(folder: Path, name: str) -> Traces:
+    """A row's `samples_file`."""
+    return _load(file_within(folder, name), Traces, "samples file")
+
+
+def log_end(folder: Path, name: str) -> list[str]:
+    """The last lines of a worker's log, however large it is."""
     try:
-        with path.open("rb") as file:
-            text = file.read(MAX_RESULT_BYTES + 1)
+        with file_within(folder, name).open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - LOG_END_BYTES))
+            return file.read(LOG_END_BYTES).decode(errors="replace").rstrip().splitlines()[-LOG_END_LINES:]
     except OSError as error:
-        inside = latest_run(run) if run.is_dir() else None
-        hint = f" It holds runs: name one, such as {inside}." if inside else ""
-        raise UsageError(f"Cannot read {path}: {error.strerror}.{hint}") from None
-    if len(text) > MAX_RESULT_BYTES:
-        raise UsageError(f"{path} is larger than {MAX_RESULT_BYTES >> 20} MiB.")
-    try:
-        data = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is cut short or is not JSON: {error}.") from None
+        raise UsageError(f"Cannot read {name}: {error.strerror}.") from None
+
+
+def _load(path: Path, model: type[Document], kind: str) -> Document:
+    data = parse_json(read_bytes(path, MAX_RESULT_BYTES), path)
     version = data.get("format") if isinstance(data, dict) else None
     if type(version) is not int:
-        raise UsageError(f"{path} is not a bench result: it has no `format` number.")
+        raise UsageError(f"{path} is not a bench {kind}: it has no `format` number.")
     if version > FORMAT:
         raise UsageError(f"{path} has format {version}, and this bench reads up to {FORMAT}. Upgrade bench.")
     try:
-        return Result.model_validate(data)
+        return model.model_validate(data)
     except ValidationError as error:
         raise UsageError(f"{path} is damaged: {explain(error)}.") from None
 
@@ -127,9 +149,12 @@ class RunFolder:
         self.write(RESULT_FILE, result, indent=2)
 
     def write(self, name: str, document: BaseModel, indent: int | None = None) -> None:
+        self.write_text(name, document.model_dump_json(indent=indent) + "\n")
+
+    def write_text(self, name: str, text: str) -> None:
         try:
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(self.path / name, document.model_dump_json(indent=indent) + "\n")
+            write_atomically(self.path / name, text)
         except OSError as error:
             raise NotReadyError(
                 f"Cannot write {self.path / name}: {error.strerror}. "

@@ -44,7 +44,9 @@ def test_a_result_saved_again_on_windows(tmp_path, encoding):
     ("damage", "words"),
     [
         (lambda text: text[:200], "cut short"),
-        (lambda text: "[" * 100_000, "not JSON"),
+        (lambda text: "[" * 100_000, "nested more than 64"),
+        (lambda text: text.replace("{}", '{"a":' * 70 + "1" + "}" * 70, 1), "nested more than 64"),
+        (lambda text: "bench run", "not JSON"),
         (lambda text: "[]", "not a bench result"),
         (lambda text: text.replace('"format":1', '"format":99'), "has format 99"),
         (lambda text: text.replace('"perf":5.0', '"perf":NaN'), "rows.0.perf"),
@@ -53,6 +55,17 @@ def test_a_result_saved_again_on_windows(tmp_path, encoding):
 def test_a_bad_result_names_its_fault(tmp_path, damage, words):
     (tmp_path / "result.json").write_text(damage(result(row(perf=5)).model_dump_json()))
     with pytest.raises(UsageError, match=words):
+        load_result(tmp_path)
+
+
+def test_a_result_that_is_too_large_or_repeats_a_row(tmp_path):
+    with (tmp_path / "result.json").open("w") as file:
+        file.write(result(row(), row()).model_dump_json())
+        file.flush()
+        with pytest.raises(UsageError, match="2 rows named 'row'"):
+            load_result(tmp_path)
+        file.truncate(1 << 30)
+    with pytest.raises(UsageError, match="larger than 256 MiB"):
         load_result(tmp_path)
 
 

@@ -1,0 +1,1 @@
+"""Judgements on runs, as pure functions of their results."""

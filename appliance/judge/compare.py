@@ -1,0 +1,250 @@
+"""One run against another, row by row."""
+
+import math
+from collections.abc import Sequence
+from statistics import median_high
+from typing import Any
+
+from appliance.judge.likeness import Difference, device_count, differences, is_bandwidth, mismatch, tool
+from appliance.judge.milabench import Relation, relation
+from appliance.judge.ratio import (
+    ASSUMED_LAUNCH_PCT,
+    REPEATS,
+    Noise,
+    Verdict,
+    interval,
+    repeats_to_settle,
+    verdict,
+)
+from appliance.results.model import Part, Result, Row
+from appliance.results.warnings import Caution, parts
+
+DEFAULT_MARGIN_PCT = 2.0
+MAX_RATIO = 1e100  # beyond it a figure is damaged, and products of ratios would overflow
+
+
+class RowComparison(Part):
+    name: str
+    verdict: Verdict = "not-comparable"
+    ratio: float | None = None
+    """Other over base, and above 1 when faster. Per GPU in a comparable row whose GPU counts differ."""
+    ci95: tuple[float, float] | None = None
+    per_gpu_ratio: float | None = None
+    machine_ratio: float | None = None
+    """These two are null unless the GPU counts differ."""
+    regression: bool = False
+    """It is slower, or it was ok and now has failed, was skipped or is missing."""
+    reason: str | None = None
+    relation: Relation | None = None
+    """Between our row and milabench's."""
+    indicative: bool = False
+    """It is part of the indicative mean."""
+    base_perf: float | None = None
+    other_perf: float | None = None
+    unit: str
+    weight: float
+    launches: tuple[int, int] | None = None
+    repeat_to_settle: int | None = None
+
+
+class Mean(Part):
+    """A geometric mean of ratios, with the base's weights."""
+
+    ratio: float
+    machine_ratio: float | None
+    """Null unless the GPU counts differ; `ratio` is then per GPU."""
+    rows: int
+    weighted_rows: int
+    """With none, all rows count equally."""
+
+
+class Comparison(Part):
+    base: str
+    run: str
+    margin_pct: float
+    comparable: int
+    overall: Mean | None
+    indicative: Mean | None
+    """Against milabench: the rows that count the same thing. It is no verdict."""
+    regressions: list[str]
+    differences: list[Difference]
+    notes: list[str]
+    rows: list[RowComparison]
+
+
+def compare(base: Result, other: Result, margin_pct: float = DEFAULT_MARGIN_PCT) -> Comparison:
+    mine, theirs = ({row.name: row for row in result.rows} for result in (base, other))
+    rows = [compare_row(mine.get(name), theirs.get(name), base, other, margin_pct) for name in mine | theirs]
+    comparable = [row for row in rows if row.verdict != "not-comparable"]
+    return Comparison(
+        base=base.name,
+        run=other.name,
+        margin_pct=margin_pct,
+        comparable=len(comparable),
+        overall=_mean(comparable),
+        indicative=_mean([row for row in rows if row.indicative]),
+        regressions=[row.name for row in rows if row.regression],
+        differences=differences(base, other),
+        notes=_notes(base, other, comparable),
+        rows=rows,
+    )
+
+
+def exit_code(comparisons: Sequence[Comparison]) -> int:
+    if any(comparison.regressions for comparison in comparisons):
+        return 1
+    return 0 if all(comparison.comparable for comparison in comparisons) else 4
+
+
+def compare_row(
+    base: Row | None, other: Row | None, base_run: Result, other_run: Result, margin_pct: float
+) -> RowComparison:
+    """At least one of the rows is given."""
+    known = base or other
+    assert known is not None
+    values: dict[str, Any] = {
+        "name": known.name,
+        "unit": known.unit or (other.unit if other else ""),
+        "weight": known.weight,
+        "base_perf": base.perf if base else None,
+        "other_perf": other.perf if other else None,
+    }
+    against_milabench = {tool(base_run), tool(other_run)} == {"bench", "milabench"}
+    related = relation(known.name) if against_milabench and base and other else None
+    if related:
+        values["relation"] = related[0]
+    if base and other:
+        values |= _ratios(base, other, base_run, other_run)
+
+    if not (base and other and base.status == other.status == "ok" and "ratio" in values):
+        # Another tool or size has other rows, so their absence says nothing about the machine.
+        alike = tool(base_run) == tool(other_run) and base_run.settings.size == other_run.settings.size
+        lost = alike and base is not None and base.status == "ok" and (not other or other.status != "ok")
+        return RowComparison(**values, regression=lost, reason=_why_unmeasured(base, other))
+
+    if reason := mismatch(base, other, base_run, other_run):
+        if related and base.size == other.size:
+            ours, our_run = (other, other_run) if base_run.source else (base, base_run)
+            obstacle = _obstacle(base, other, ours, our_run)
+            values["indicative"] = related[0] != "other-unit" and not obstacle
+            reason = f"another tool: {related[1]}" + (f"; {obstacle}" if obstacle else "")
+        if any(parts(warning)[0] == Caution.MISLABELLED_BATCH for warning in base.warnings + other.warnings):
+            reason += "; Phoronix's batch size is only a label"
+        return RowComparison(**values, reason=reason)
+
+    ratio, noises = values.get("per_gpu_ratio", values["ratio"]), (Noise.of(base), Noise.of(other))
+    bounds = interval(ratio, *noises)
+    found = verdict(bounds, margin_pct)
+    if base.precision != other.precision and base.precision and other.precision:
+        values["reason"] = f"ran {base.precision} against {other.precision}: one side has no TF32"
+    return RowComparison(
+        **values | {"ratio": ratio},
+        verdict=found,
+        ci95=bounds,
+        regression=found == "slower",
+        launches=(noises[0].launches, noises[1].launches),
+        repeat_to_settle=repeats_to_settle(ratio, *noises, margin_pct) if found == "inconclusive" else None,
+    )
+
+
+def _ratios(base: Row, other: Row, base_run: Result, other_run: Result) -> dict[str, float]:
+    if not (
+        base.perf and other.perf and base.perf > 0 and 1 / MAX_RATIO < other.perf / base.perf < MAX_RATIO
+    ):
+        return {}
+    ratio = other.perf / base.perf if base.higher_is_better else base.perf / other.perf
+    mine, theirs = device_count(base, base_run), device_count(other, other_run)
+    if not mine or not theirs or mine == theirs or is_bandwidth(base):
+        return {"ratio": ratio}
+    # perf is one device's under `each`, and otherwise the whole job's.
+    machine = ratio * (theirs if other.plan == "each" else 1) / (mine if base.plan == "each" else 1)
+    return {"ratio": ratio, "machine_ratio": machine, "per_gpu_ratio": machine * mine / theirs}
+
+
+def _why_unmeasured(base: Row | None, other: Row | None) -> str:
+    def state(row: Row | None) -> str:
+        if row is None:
+            return "missing"
+        return row.status + (f" ({row.reason})" if row.reason else "")
+
+    if base is None:
+        return "not in the base" + ("" if other and other.status == "ok" else f"; now {state(other)}")
+    if other and base.status == other.status == "ok":
+        return "one side has no figure"
+    return f"was {state(base)}, now {state(other)}"
+
+
+def _obstacle(base: Row, other: Row, ours: Row, our_run: Result) -> str | None:
+    """What keeps a row out of the indicative mean although its unit is milabench's."""
+    if base.batch_size and other.batch_size and base.batch_size != other.batch_size:
+        return f"batch {base.batch_size} against {other.batch_size}"
+    if ours.batch_size != ours.requested_batch_size:
+        return f"our batch was cut to {ours.batch_size}"
+    if our_run.settings.batch_size and ours.batch_size and not (base.batch_size and other.batch_size):
+        return f"our batch was set to {ours.batch_size}, and milabench's is not recorded"
+    if str(ours.definition.get("workload")).endswith(".py"):
+        return "ours is a user's own workload"
+    return None
+
+
+def _mean(rows: Sequence[RowComparison]) -> Mean | None:
+    if not rows:
+        return None
+    heaviest = max(row.weight for row in rows)
+    weights = [row.weight / heaviest if heaviest else 1 for row in rows]
+
+    def mean(ratios: Sequence[float | None]) -> float:
+        logs = [weight * math.log(ratio) for weight, ratio in zip(weights, ratios, strict=True) if ratio]
+        return math.exp(math.fsum(logs) / math.fsum(weights))
+
+    counts_differ = any(row.machine_ratio for row in rows)
+    return Mean(
+        ratio=mean([row.per_gpu_ratio or row.ratio for row in rows]),
+        machine_ratio=mean([row.machine_ratio or row.ratio for row in rows]) if counts_differ else None,
+        rows=len(rows),
+        weighted_rows=sum(row.weight > 0 for row in rows),
+    )
+
+
+def _notes(base: Result, other: Result, comparable: Sequence[RowComparison]) -> list[str]:
+    notes = []
+    if any(row.launches and 1 in row.launches for row in comparable):
+        notes.append(
+            "One launch cannot show the variation between launches: "
+            f"{ASSUMED_LAUNCH_PCT:g}% is assumed for each side that has only one."
+        )
+    if unsettled := [row.repeat_to_settle for row in comparable if row.verdict == "inconclusive"]:
+        notes.append(_repeat_advice(unsettled))
+    if any(row.machine_ratio for row in comparable):
+        notes.append(
+            "The GPU counts differ: verdicts are per GPU, and a job's share includes its scaling loss."
+        )
+    if tool(base) != tool(other):
+        notes.append(f"{tool(base)} and {tool(other)} measure differently, so no row gets a verdict.")
+    for result in (base, other):
+        if result.source and result.source.tool == "milabench" and not any(r.batch_size for r in result.rows):
+            notes.append(
+                f"{result.name} records no batch sizes; rows of one name are taken to have the same."
+            )
+        if result.status != "complete":
+            notes.append(f"{result.name} did not finish.")
+        if len(result.nodes) > 1:
+            notes.append(f"{result.name} has several nodes: its single-node rows are node 0's.")
+    if base.settings.size == other.settings.size == "tiny":
+        notes.append("These are tiny rows, which say nothing about full-size work.")
+    return list(dict.fromkeys(notes))
+
+
+def _repeat_advice(needed: Sequence[int | None]) -> str:
+    counts = [count for count in needed if count]
+    if not counts:
+        return (
+            f"Even --repeat {REPEATS[-1]} would not settle the inconclusive rows: "
+            "they lie too near the margin for their scatter."
+        )
+    repeat = median_high(counts)
+    settled = sum(count <= repeat for count in counts)
+    return (
+        f"--repeat {repeat} on both sides would settle {settled} of the {len(needed)} inconclusive "
+        f"row{'s' * (len(needed) > 1)}, if the ratios and the scatter hold."
+    )

@@ -1,0 +1,149 @@
+"""Whether two rows did the same work, and what differs between two runs."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from appliance.results.model import Part, Result, Row
+
+# TF32 is a permission: a device without it runs the same row, and is as fast as it is.
+WITHOUT_TF32 = {"tf32": "fp32", "tf32-fp16": "fp16"}
+MAX_KEYS = 3  # of a definition, named in one reason
+
+
+class Difference(Part):
+    what: str
+    base: str | None
+    other: str | None
+    """Null where the run does not say."""
+
+
+def tool(result: Result) -> str:
+    return result.source.tool if result.source else "bench"
+
+
+def device_count(row: Row, result: Result) -> int | None:
+    if row.device_count or result.source:
+        return row.device_count
+    return (
+        len({(worker.node, worker.device) for worker in row.devices}) or len(result.settings.devices) or None
+    )
+
+
+def is_bandwidth(row: Row) -> bool:
+    """A job that measures the links between devices: its figure is no sum of theirs."""
+    return row.plan != "each" and row.unit.endswith("B/s")
+
+
+def mismatch(base: Row, other: Row, base_run: Result, other_run: Result) -> str | None:
+    """Why two measured rows of one name are different measurements."""
+    if base.size != other.size:
+        return f"size {base.size} against {other.size}"
+    if tool(base_run) != tool(other_run):
+        return f"measured by {tool(base_run)} against {tool(other_run)}"
+    imported = base_run.source is not None
+    facts: dict[str, tuple[object, object]] = {
+        "batch": (base.batch_size, other.batch_size),
+        "unit": (base.unit or None, other.unit or None),
+        "precision": (base.precision, other.precision),
+        "mode": (_mode(base), _mode(other)),
+        "direction": (_direction(base), _direction(other)),
+    }
+    if base.requested_precision == other.requested_precision and _no_tf32(base) == _no_tf32(other):
+        del facts["precision"]
+    counts = device_count(base, base_run), device_count(other, other_run)
+    if not imported or counts != (1, 1):  # on one GPU, a printed table does not show the plan
+        facts["plan"] = (base.plan, other.plan)
+    if is_bandwidth(base):
+        facts["GPU count"] = counts
+    for name, (mine, theirs) in facts.items():
+        if mine != theirs and None not in (mine, theirs):
+            return f"{name} {mine} against {theirs}"
+    return _other_definition(base, other, imported=imported)
+
+
+def _mode(row: Row) -> str:
+    return "compiled" if row.compiled else "eager"
+
+
+def _direction(row: Row) -> str:
+    return "higher is better" if row.higher_is_better else "lower is better"
+
+
+def _no_tf32(row: Row) -> str | None:
+    return WITHOUT_TF32.get(row.precision or "", row.precision)
+
+
+def _other_definition(base: Row, other: Row, *, imported: bool) -> str | None:
+    if base.definition == other.definition and base.fingerprint == other.fingerprint:
+        return None
+    mine, theirs = dict(_flat(base.definition)), dict(_flat(other.definition))
+    keys = mine.keys() & theirs.keys() if imported else mine.keys() | theirs.keys()
+    changed = sorted(key for key in keys if mine.get(key) != theirs.get(key))
+    own_file = str(mine.get("workload")).endswith(".py")  # only the fingerprint covers its text
+    if changed == ["batch_size"] and base.batch_size == other.batch_size is not None and not own_file:
+        return None  # one side was cut to the batch that the other asked for
+    if changed:
+        named = [f"{key} {_brief(mine.get(key))} against {_brief(theirs.get(key))}" for key in changed]
+        return f"another definition: {'; '.join(named[:MAX_KEYS])}" + "; and more" * (len(named) > MAX_KEYS)
+    if base.fingerprint != other.fingerprint:
+        return "another definition: the fingerprints differ" + ", so the workload's file changed" * own_file
+    return None
+
+
+def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _brief(value: Any) -> str:
+    return f"{value if isinstance(value, str) else json.dumps(value):.200}"
+
+
+def setup(result: Result) -> dict[str, str | None]:
+    """What may explain a change of speed. None is unknown."""
+    machine, software, source = result.machine, result.software, result.source
+    count, gpus = len(result.settings.devices), machine.gpus
+    gpus = [gpu for gpu in gpus if gpu.index in result.settings.devices] or gpus
+    models = Counter(" ".join(filter(None, [gpu.model or "unknown GPU", gpu.partition])) for gpu in gpus)
+    named = ", ".join(f"{number} x {model}" for model, number in sorted(models.items()))
+    if result.settings.device == "cpu":
+        named = f"none ({count} CPU worker{'s' * (count != 1)})"
+    image = " ".join(filter(None, [software.image, software.image_digest]))
+    return {
+        "GPU": named or (f"{count} x unknown GPU" if count else None),
+        "driver": _distinct(gpu.driver for gpu in gpus),
+        "image": None if source else image or "none",
+        "torch": software.packages.get("torch"),
+        "CUDA or ROCm": software.cuda or software.rocm,
+        "tool": " ".join(filter(None, [tool(result), source.version if source else software.bench])),
+        "commit": software.commit,
+        "GPU UUIDs": _distinct(gpu.uuid for gpu in gpus),
+        "VBIOS": _distinct(gpu.vbios for gpu in gpus),
+        "power limit": _distinct(gpu.power_limit_w and f"{gpu.power_limit_w:g} W" for gpu in gpus),
+        "CPU": machine.cpu.model,
+        "host": machine.hostname,
+        "kernel": machine.kernel,
+        "nodes": str(result.settings.nodes),
+    }
+
+
+def differences(base: Result, other: Result) -> list[Difference]:
+    mine, theirs = setup(base), setup(other)
+    changed = [what for what in mine if mine[what] != theirs[what]]
+    # A detail that one side lacks is no news, and other models have other UUIDs.
+    main = [
+        what
+        for what in changed
+        if what in ("GPU", "driver", "image", "torch") or (mine[what] and theirs[what])
+    ]
+    shown = [what for what in main if what != "GPU UUIDs" or "GPU" not in changed]
+    return [Difference(what=what, base=mine[what], other=theirs[what]) for what in shown]
+
+
+def _distinct(values: Iterable[object]) -> str | None:
+    return ", ".join(sorted({str(value) for value in values if value})) or None

@@ -1,0 +1,34 @@
+"""How milabench's rows stand to ours of the same name."""
+
+from fnmatch import fnmatchcase
+from typing import Literal
+
+Relation = Literal["same-work", "tuned", "other-unit"]
+
+TUNED = "the same model and unit; ours has fused optimizers and faster kernels where torch offers them"
+# The first pattern that fits decides.
+RELATIONS: list[tuple[str, Relation, str]] = [
+    ("llama", "other-unit", "milabench counts characters and the prompt as tokens"),
+    ("llm-lora-* llm-full-*", "other-unit", "milabench counts padding as tokens"),
+    ("dinov2-*", "other-unit", "milabench counts two crops for each image"),
+    ("recursiongfn", "other-unit", "milabench builds graphs of any size on the host"),
+    ("resnet50-noio", "other-unit", "milabench's images are 244 pixels wide, and ours 224"),
+    (
+        "fp32 tf32 fp16 bf16",
+        "same-work",
+        "milabench multiplies by an identity matrix, which draws less power",
+    ),
+    ("brax torchatari dlrm", "same-work", "the same algorithm and sizes"),
+    ("rwkv", "tuned", "milabench has a CUDA kernel for the recurrence, and ours is plain torch"),
+    ("dimenet", "tuned", "milabench finds edges at every step, and ours come with the batch"),
+    ("bert-* t5 reformer whisper opt-* diffusion-* stargan super-slomo", "tuned", TUNED),
+    ("resnet50 resnet152* lightning* convnext_large-* regnet_y_128gf focalnet davit_large*", "tuned", TUNED),
+]
+
+
+def relation(name: str) -> tuple[Relation, str] | None:
+    """None for a name that the two tools do not share."""
+    for patterns, kind, why in RELATIONS:
+        if any(fnmatchcase(name, pattern) for pattern in patterns.split()):
+            return kind, why
+    return None

@@ -1,0 +1,79 @@
+"""Each row over many dated runs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from appliance.judge.compare import DEFAULT_MARGIN_PCT, RowComparison, compare_row
+from appliance.judge.likeness import Difference, device_count, mismatch, setup
+from appliance.results.model import Result, Row
+
+MARKED = ("GPU", "GPU UUIDs", "driver", "image", "torch", "host")
+
+
+@dataclass(frozen=True)
+class Change:
+    run: Result  # the first that had it
+    differences: list[Difference]
+
+
+@dataclass(frozen=True)
+class Trend:
+    """Rows of one name that did the same work, oldest first."""
+
+    points: list[tuple[Result, Row]]
+    change: RowComparison  # the last against the first
+
+
+def when(result: Result) -> datetime:
+    """For a dated run. A time with no zone is taken as UTC."""
+    assert result.started is not None
+    return result.started.astimezone(UTC) if result.started.tzinfo else result.started.replace(tzinfo=UTC)
+
+
+def dated(results: Sequence[Result]) -> list[Result]:
+    return sorted((result for result in results if result.started), key=when)
+
+
+def changes(results: Sequence[Result]) -> list[Change]:
+    """A run that does not record something neither makes a change nor hides one."""
+    found, known = [], dict[str, str]()
+    for result in dated(results):
+        now = {what: value for what, value in setup(result).items() if what in MARKED and value}
+        new = [
+            Difference(what=what, base=known[what], other=now[what])
+            for what in now
+            if known.get(what, now[what]) != now[what]
+        ]
+        if new:
+            found.append(Change(result, new))
+        known |= now
+    return found
+
+
+def trends(results: Sequence[Result]) -> list[Trend]:
+    """A row whose work changed starts a new trend, so that no line joins different measurements."""
+    series: dict[str, list[list[tuple[Result, Row]]]] = defaultdict(list)
+    for result in dated(results):
+        for row in result.rows:
+            if row.status == "ok" and (row.perf or 0) > 0:
+                for points in series[row.name]:
+                    if _continues(*points[-1], result, row):
+                        points.append((result, row))
+                        break
+                else:
+                    series[row.name].append([(result, row)])
+    return [
+        Trend(
+            points, compare_row(points[0][1], points[-1][1], points[0][0], points[-1][0], DEFAULT_MARGIN_PCT)
+        )
+        for lines in series.values()
+        for points in lines
+        if len(points) > 1
+    ]
+
+
+def _continues(earlier: Result, before: Row, later: Result, row: Row) -> bool:
+    same_job = row.plan == "each" or device_count(before, earlier) == device_count(row, later)
+    return same_job and not mismatch(before, row, earlier, later)

@@ -1,0 +1,59 @@
+"""Reads other people's files within limits, or says why not."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from appliance.errors import UsageError
+
+MAX_DEPTH = 64  # a result is nested about ten deep
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            # The size of a pipe is known only by reading it.
+            if path.stat().st_size <= limit and len(data := file.read(limit + 1)) <= limit:
+                return data
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    raise UsageError(f"{path} is larger than {limit >> 20} MiB.")
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, UTF-16 or UTF-32 as text. A stray byte becomes U+FFFD, which is no part of any number."""
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
+def parse_json(text: str | bytes, where: object) -> Any:
+    too_deep = UsageError(f"{where} is nested more than {MAX_DEPTH} deep.")
+    try:
+        data = json.loads(text)
+    except RecursionError:
+        raise too_deep from None
+    except UnicodeError as error:
+        raise UsageError(f"{where} is cut short, or is not UTF-8 or UTF-16 text: {error}.") from None
+    except ValueError as error:
+        raise UsageError(f"{where} is cut short or is not JSON: {error}.") from None
+    level = [data] if isinstance(data, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return data
+    raise too_deep
+
+
+def file_within(folder: Path, name: str) -> Path:
+    """A file that a result names. A result from a stranger must not pull other files into a report."""
+    try:
+        path = (folder / name).resolve(strict=True)
+        if path.is_relative_to(folder.resolve()) and path.is_file():
+            return path
+    except (OSError, ValueError, RuntimeError):  # missing, a NUL in the name, or a loop of links
+        pass
+    raise UsageError(f"{name} is not a file in the run folder.")

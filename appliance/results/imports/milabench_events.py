@@ -1,0 +1,121 @@
+"""One of milabench's `.data` files: the events of one process, a JSON object a line."""
+
+import math
+import re
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel, Field, JsonValue, ValidationError
+
+from appliance.errors import UsageError, explain
+from appliance.results.files import parse_json
+from appliance.results.store import LOG_END_LINES
+
+
+class Config(BaseModel):
+    name: str
+    group: str = ""
+    weight: float = Field(0, ge=0, allow_inf_nan=False)
+    plan: dict[str, JsonValue] = {}
+    tag: list[str | int] = []
+    tags: list[str] = []
+    device: int | str | None = None
+    devices: list[int | str] = []
+    num_machines: int = 1
+    argv: dict[str, JsonValue] | list[JsonValue] | None = None
+    system: dict[str, JsonValue] = {}
+
+
+@dataclass
+class Process:
+    file: str
+    config: Config
+    meta: dict[str, Any] = field(default_factory=dict)
+    command: str = ""
+    rates: list[float] = field(default_factory=list)
+    unit: str = ""
+    memory_mib: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))  # by GPU
+    nan_loss: bool = False
+    stopped: bool = False
+    error: str | None = None
+    started_s: float | None = None
+    ended_s: float | None = None
+    return_code: int | None = None
+    log: deque[str] = field(default_factory=lambda: deque(maxlen=LOG_END_LINES))
+
+    @property
+    def repeat(self) -> int:
+        found = re.search(r"\.R(\d+)(\.nolog)?\.data$", self.file)
+        return int(found[1]) if found else 0
+
+    @property
+    def failure(self) -> str | None:
+        """Why milabench counts it as failed."""
+        if self.stopped or "nolog" in (*self.config.tag, *self.config.tags):
+            return None
+        if self.return_code != 0:
+            return f"exit code {self.return_code}" + (f" after {self.error}" if self.error else "")
+        if self.nan_loss:
+            return "the loss was NaN"
+        return None if self.rates else self.error or "it reported no rate"
+
+    def take(self, event: str, data: Any) -> None:
+        if event == "data":
+            self._measure(data)
+        elif event == "meta":
+            self.meta = dict(data)
+        elif event == "start":
+            if self.started_s is not None:
+                raise ValueError("a second process starts in the same file")
+            self.started_s, self.command = float(data["time"]), " ".join(map(str, data.get("command") or []))
+        elif event == "end":
+            self.ended_s, self.return_code = float(data["time"]), data["return_code"]
+        elif event == "stop":
+            self.stopped = True
+        elif event == "error" and self.error is None:
+            words = dict.fromkeys(str(data[key]).strip() for key in ("type", "message") if data.get(key))
+            self.error = ": ".join(words)[:500]
+        elif event == "line":
+            self.log.append(str(data).rstrip())
+
+    def _measure(self, data: dict[str, Any]) -> None:
+        if data.get("task") == "train" and data.get("rate") is not None:
+            rate = float(data["rate"])
+            if not 0 <= rate < math.inf:
+                raise ValueError(f"{rate} is not a rate")
+            self.rates.append(rate)
+            self.unit = str(data.get("units") or "")
+        if isinstance(data.get("loss"), float) and math.isnan(data["loss"]):
+            self.nan_loss = True
+        for gpu, poll in (data.get("gpudata") or {}).items():
+            own = self.config.device is None or gpu == str(self.config.device)
+            used = poll["memory"][0]
+            if own and poll["load"] != 0 and used is not None and used > 1:  # 1 and -1 stand for unknown
+                self.memory_mib[gpu].append(float(used))
+
+
+def read_process(file: str, text: str, where: str) -> Process | None:
+    """None for a file with no `config`, which milabench leaves behind for what it did not start."""
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    entries = [(number, parse_json(line, f"{where}, line {number},")) for number, line in lines]
+    events = [(number, entry) for number, entry in entries if isinstance(entry, dict) and "event" in entry]
+    configs = [entry.get("data") for _, entry in events if entry["event"] == "config"]
+    if not configs:
+        return None
+    try:
+        process = Process(file, Config.model_validate(configs[0]))
+    except ValidationError as error:
+        raise UsageError(f"{where} has a damaged `config` event: {explain(error)}.") from None
+    for number, entry in events:
+        try:
+            process.take(entry["event"], entry.get("data"))
+        except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else error
+            raise UsageError(f"{where}, line {number}: damaged `{entry['event']}` event: {cause}.") from None
+    if process.ended_s is None:
+        raise UsageError(
+            f"{where} has no `end` event: it is cut short, or milabench was killed or is still running. "
+            "To import the other benchmarks, move this one's files away."
+        )
+    return process

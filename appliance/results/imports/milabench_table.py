@@ -1,0 +1,122 @@
+"""milabench's printed tables as runs."""
+
+import math
+import re
+
+from appliance.hardware.model import Cpu, Device, Machine
+from appliance.results.imports.run import MAX_DEVICES, Imported, imported_result, kind_of
+from appliance.results.imports.table_text import Printed, find_tables
+from appliance.results.model import Result, Row, Source
+
+# A table has no plan, so the names tell which rows are one job over all the GPUs.
+ONE_JOB = re.compile(r"(-gpus|-multi)$|^(brax|dlrm|opt-\w+)$")
+SEVERAL_NODES = re.compile(r"(-nodes|-multinode)$")
+PRINTED_STEP = 0.01  # the totals have two decimals
+ROUNDING = 0.002  # how far the rounding of the printed row scores can move the Score
+
+
+def import_tables(name: str, origin: str, text: str) -> list[Imported]:
+    return [Imported(_result(name, origin, table)) for table in find_tables(text)]
+
+
+def _result(name: str, origin: str, table: Printed) -> Result:
+    count = _gpu_count(table)
+    model, facts = table.facts.get("product"), table.facts
+    kind = kind_of(model)
+    gpus = [
+        Device(kind=kind, index=index, model=model, memory_mib=_whole(facts.get("memory")))
+        for index in range(count or 0)
+        if kind
+    ]
+    result = imported_result(
+        name,
+        Source(tool="milabench", file=origin),
+        [_row(row, values, table, count) for row, values in table.rows.items()],
+        machine=Machine(gpus=gpus, cpu=Cpu(model=facts.get("cpu"), threads=_whole(facts.get("n_cpu")))),
+        kind=kind,
+        devices=range(count or 0),
+        notes=["A printed table has no date, units or batch sizes."]
+        + ([f"It names its GPU as {model}."] if model and not gpus else []),
+    )
+    return _with_printed_totals(result, table.totals)
+
+
+def _plan(name: str, values: dict[str, float | None]) -> str:
+    if SEVERAL_NODES.search(name):
+        return "nodes"
+    return "all" if ONE_JOB.search(name) or (values.get("ngpu") or 1) > 1 else "each"
+
+
+def _side_by_side(values: dict[str, float | None]) -> int | None:
+    """How many GPUs a row's score adds up. `n` would count the repeats too."""
+    perf, score, n, fail = (values[column] for column in ("perf", "score", "n", "fail"))
+    return round(score / perf) or None if perf and score and n and not fail else None
+
+
+def _gpu_count(table: Printed) -> int | None:
+    each = [values for name, values in table.rows.items() if _plan(name, values) == "each"]
+    # A noisy row's score strays from perf times the count, so the steadiest row is asked.
+    each.sort(key=lambda values: values.get("std%") or 0)
+    count = _whole(table.facts.get("n_gpu")) or next(filter(None, map(_side_by_side, each)), None)
+    if count and not 0 < count <= MAX_DEVICES:
+        raise ValueError(f"line {table.line}: the table's figures imply {count} GPUs")
+    return count
+
+
+def _row(name: str, values: dict[str, float | None], table: Printed, gpus: int | None) -> Row:
+    n, fail, weight = values["n"] or 0, values["fail"] or 0, values["weight"]
+    if weight is None or n % 1 or fail % 1 or not 0 <= fail <= n:
+        raise ValueError(f"the row {name!r} needs a weight, and whole counts with `fail` at most `n`")
+    if any((values[column] or 0) < 0 for column in ("perf", "score", "weight")):
+        raise ValueError(f"the row {name!r} has a negative figure")
+    plan, memory = _plan(name, values), values.get("peak_memory")
+    count = gpus if plan != "nodes" else None
+    if plan == "all" and (own := values.get("ngpu")):
+        count = int(own)
+    elif plan == "each" and n and gpus and _side_by_side(values) == 1 < gpus:
+        plan = "all"  # a job that its name does not give away
+    return Row(
+        name=name,
+        status="failed" if fail else "ok" if n else "skipped",
+        reason="the table gives no cause" if fail else None if n else "milabench did not run it",
+        n=int(n),
+        fail=int(fail),
+        perf=values["perf"],
+        unit="",
+        sem_pct=values.get("sem%"),
+        std_pct=values.get("std%"),
+        interval="within-run" if values["perf"] else None,
+        peak_memory_mib=memory if memory and memory > 0 else None,
+        score=values["score"],
+        weight=weight,
+        size="full",
+        plan=plan,
+        device_count=count,
+        definition={"tool": "milabench", "generation": "2024" if table.named else "2023"},
+    )
+
+
+def _with_printed_totals(result: Result, totals: dict[str, float]) -> Result:
+    """What milabench printed stands, with a note where the rows do not bear it out."""
+    score, rate, notes = result.score, result.failure_rate, list(result.notes)
+    printed, printed_rate = totals.get("Score"), totals.get("Failure rate")
+    doubt = "rows are missing from the text, or this milabench had another formula"
+    if printed is None:
+        notes.append(
+            "No Score was printed: this one is worked out from the rows, so check that all are here."
+        )
+    elif score is not None and round(score, 2) != printed:
+        if not math.isclose(score, printed, rel_tol=ROUNDING, abs_tol=PRINTED_STEP):
+            notes.append(f"The printed Score is {printed:.2f}, but the rows give {score:.2f}: {doubt}.")
+        score = printed
+    if printed_rate is not None and rate is not None and abs(100 * rate - printed_rate) > PRINTED_STEP:
+        notes.append(
+            f"The printed failure rate is {printed_rate:.2f}%, but the rows give {rate:.2%}: {doubt}."
+        )
+        rate = printed_rate / 100
+    return Result.model_validate(dict(result) | {"score": score, "failure_rate": rate, "notes": notes})
+
+
+def _whole(text: str | None) -> int | None:
+    found = re.fullmatch(r"(\d{1,12})(\.\d+)?", text or "")
+    return int(found[1]) or None if found else None

@@ -1,0 +1,196 @@
+"""The Phoronix Test Suite's `composite.xml`: one run for each system in it."""
+
+import io
+import math
+import re
+from collections import defaultdict
+from datetime import UTC, datetime
+from statistics import stdev
+from xml.etree.ElementTree import Element
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from appliance.hardware.model import Board, Cpu, Device, Kind, Machine
+from appliance.results.files import MAX_DEPTH, parse_json
+from appliance.results.imports.run import MAX_DEVICES, Imported, folder_name, imported_result, kind_of
+from appliance.results.model import LaunchSummary, Result, Row, Source
+from appliance.results.warnings import Caution
+
+MAX_ELEMENTS = 500_000  # a result on one system takes about fifteen
+PYTORCH_ARGUMENTS = re.compile(r"(\w+) (\d+) (\w+)")  # device, batch, model
+PYTORCH_IMAGES = 2  # what pts/pytorch feeds the model, whatever batch it was asked for
+
+
+def import_composite(name: str, origin: str, text: str) -> list[Imported]:
+    root = _parse(text)
+    if root.tag != "PhoronixTestSuite":
+        raise ValueError(f"it is XML, but not Phoronix's: its root is <{root.tag}>")
+    systems = {_text(system, "Identifier"): system for system in root.findall("System")}
+    if not systems or len(systems) < len(root.findall("System")):
+        raise ValueError("it needs one <System> for each machine, each with its own Identifier")
+    rows: dict[str, dict[str, Row]] = defaultdict(dict)
+    left_out = []
+    for test in root.findall("Result"):
+        if _text(test, "DisplayFormat") not in ("", "BAR_GRAPH"):
+            left_out.append(_text(test, "Title"))
+            continue
+        for entry in test.findall("Data/Entry"):
+            system = _text(entry, "Identifier")
+            if not system and len(systems) == 1:
+                system = next(iter(systems))
+            if system not in systems:
+                raise ValueError(f"a result of {_text(test, 'Title')!r} is for no known system: {system!r}")
+            _add(rows[system], _row(test, entry))
+    if not rows:
+        raise ValueError("it holds no result that is a single figure")
+    notes = ["Phoronix has no weights, so there is no Score."]
+    if left_out:
+        notes.append(f"Left out, as they are not single figures: {', '.join(dict.fromkeys(left_out))}.")
+    source = Source(tool="phoronix", version=_text(root, "Generated/TestClient") or None, file=origin)
+    title = _text(root, "Generated/Title") or name
+    return [
+        Imported(_result(key if len(rows) > 1 else title, source, system, list(rows[key].values()), notes))
+        for key, system in systems.items()
+        if key in rows
+    ]
+
+
+def _parse(text: str) -> Element:
+    depth = count = 0
+    try:
+        for event, element in ElementTree.iterparse(io.StringIO(text.lstrip()), ("start", "end")):  # noqa: B007
+            depth += 1 if event == "start" else -1
+            count += event == "start"
+            if depth > MAX_DEPTH:
+                raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
+            if count > MAX_ELEMENTS:
+                raise ValueError(f"it has more than {MAX_ELEMENTS:,} elements")
+    except DefusedXmlException:
+        raise ValueError(
+            "it declares XML entities, which Phoronix never does and bench never expands"
+        ) from None
+    except ElementTree.ParseError as error:
+        raise ValueError(f"it is cut short or is not XML: {error}") from None
+    return element
+
+
+def _text(element: Element, path: str) -> str:
+    return " ".join((element.findtext(path) or "").split())
+
+
+def _add(rows: dict[str, Row], row: Row) -> None:
+    """One test may give several figures, and may have been run in several versions."""
+    name = row.name
+    if name in rows:
+        name = f"{row.name}-{folder_name(row.unit)}"
+    if name in rows:
+        name = f"{name}-{len(rows) + 1}"
+    rows[name] = row.model_copy(update={"name": name})
+
+
+def _row(test: Element, entry: Element) -> Row:
+    profile, arguments = _text(test, "Identifier"), _text(test, "Arguments")
+    title = re.sub(r"^.*/|-[\d.]+$", "", profile) or _text(test, "Title")
+    name, warnings = folder_name(f"{title} {arguments or _text(test, 'Description')}"), []
+    if title == "pytorch" and (asked := PYTORCH_ARGUMENTS.fullmatch(arguments)):
+        name = f"infer-{asked[3]}-b{asked[2]}" + ("" if asked[1] == "cuda" else f"-{asked[1]}")
+        if int(asked[2]) != PYTORCH_IMAGES:
+            evidence = "pts/pytorch feeds two images a pass, whatever batch size its label gives"
+            warnings.append(Caution.MISLABELLED_BATCH.say(evidence))
+    if (proportion := _text(test, "Proportion")) not in ("HIB", "LIB"):
+        raise ValueError(f"{name}: the Proportion {proportion!r} is neither HIB nor LIB")
+    extra = parse_json(_text(entry, "JSON") or "{}", f"The JSON of {name}")
+    extra = extra if isinstance(extra, dict) else {}
+    perf = _number(_text(entry, "Value"), name)
+    launches = [value for word in _text(entry, "RawString").split(":") if (value := _number(word, name))]
+    count = len(launches) or 1
+    deviation = stdev(launches) if perf and count > 1 else None
+    error = None if deviation is None else deviation / math.sqrt(count)
+    summary = None
+    if perf:
+        low, high = (_extremes(extra.get(key), name) for key in ("min-result", "max-result"))
+        summary = LaunchSummary(
+            mean=perf, se=error, n=count, min=min(low, default=None), max=max(high, default=None)
+        )
+    return Row(
+        name=name,
+        status="ok" if perf else "failed",
+        reason=None if perf else str(extra.get("error") or "Phoronix recorded no value"),
+        n=count,
+        fail=0 if perf else count,
+        perf=perf,
+        unit=_text(test, "Scale"),
+        higher_is_better=proportion == "HIB",
+        sem_pct=100 * error / perf if perf and error is not None else None,
+        std_pct=100 * deviation / perf if perf and deviation is not None else None,
+        interval=None if error is None else "between-launches",
+        launches=launches if perf else [],
+        launch_summary=summary,
+        weight=0,
+        size="full",
+        device_count=1 if title == "pytorch" else None,
+        warnings=warnings,
+        definition={
+            "tool": "phoronix",
+            "test": profile,
+            "version": _text(test, "AppVersion"),
+            "arguments": arguments,
+            "description": _text(test, "Description"),
+        },
+    )
+
+
+def _number(text: str, name: str) -> float | None:
+    """Phoronix leaves a failed test's value empty, or 0."""
+    try:
+        value = float(text or 0)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise ValueError(f"{name}: {text!r:.40} is not a figure such as 1234.56")
+    return value or None
+
+
+def _extremes(given: object, name: str) -> list[float]:
+    """One value, or one for each launch."""
+    words = given if isinstance(given, list) else str(given or "").split(":")
+    return [value for word in words if (value := _number(str(word), name))]
+
+
+def _result(name: str, source: Source, system: Element, rows: list[Row], notes: list[str]) -> Result:
+    described = f"{_text(system, 'Hardware')}, {_text(system, 'Software')}"
+    parts = re.split(r"(?:^|, )([A-Z][\w -]{1,30}): ", described.strip(", "))
+    facts = dict(zip(parts[1::2], parts[2::2], strict=True))
+    graphics = facts.get("Graphics", "")
+    several = re.match(r"(\d{1,9}) x (.+)", graphics)
+    count, model = (int(several[1]), several[2]) if several else (1, graphics)
+    if count > MAX_DEVICES:
+        raise ValueError(f"it names {count} GPUs")
+    vendor, driver = kind_of(model), facts.get("Display Driver", "").removeprefix("NVIDIA ") or None
+    gpus = [Device(kind=vendor, index=n, model=model, driver=driver) for n in range(count) if vendor]
+    on_cpu = all(str(row.definition["arguments"]).startswith("cpu ") for row in rows)
+    kind: Kind | None = "cpu" if on_cpu else vendor
+    try:
+        started = datetime.fromisoformat(_text(system, "TimeStamp")).replace(tzinfo=UTC)
+    except ValueError:
+        started = None
+    machine = Machine(
+        gpus=[] if on_cpu else gpus,
+        cpu=Cpu(model=facts.get("Processor")),
+        board=Board(motherboard=facts.get("Motherboard")),
+        os=facts.get("OS"),
+        kernel=facts.get("Kernel"),
+        notes=[f"Phoronix describes it as: {described.strip(', ')}"] if facts else [],
+    )
+    versions = {str(row.definition["version"]) for row in rows if "/pytorch-" in str(row.definition["test"])}
+    return imported_result(
+        name,
+        source,
+        rows,
+        machine=machine,
+        kind=kind,
+        devices=[0] if kind else [],
+        notes=notes,
+        started=started,
+        packages={"torch": ", ".join(sorted(versions))} if any(versions) else {},
+    )
