@@ -43,6 +43,8 @@ frozen one that gradients pass through twice, and recomputation not at all. |
 | `tf32-fp16` | Autocast with a loss scaler, and TF32 on. |
 | `bf16` | Autocast. |
 | `bf16-weights` | The weights themselves are bf16. |
+
+The compute rows have no model to autocast: their matrices are held in the named type.
 """
 
 DIFFERENCES = """\

@@ -67,7 +67,7 @@ class Generator(nn.Module):
             nn.Conv2d(width, 3, 7, padding=3, bias=False),
             nn.Tanh(),
         )
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor, domains: Tensor) -> Tensor:
         planes = domains[..., None, None].expand(-1, -1, *images.shape[2:])
@@ -84,7 +84,7 @@ class Critic(nn.Module):
         self.realness = nn.Conv2d(widths[-1], 1, 3, padding=1, bias=False)
         side = config.image_size // 2**config.critic_layers
         self.domains = nn.Conv2d(widths[-1], config.domains, side, bias=False)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """How real each patch looks, and each domain's logit."""

@@ -77,7 +77,7 @@ class Interpolator(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.flow, self.refine = UNet(6, 4, width), UNet(20, 5, width)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, first: Tensor, last: Tensor, time: Tensor) -> tuple[Tensor, ...]:
         """The frame at `time`, two rough guesses at it, and the flows between the given frames."""

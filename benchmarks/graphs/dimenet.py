@@ -13,6 +13,10 @@ from appliance.worker.training import Trainer, adam
 from appliance.workload import Context, Params, Step
 from benchmarks.graphs.molecules import random_molecules
 
+# Within 10 Å every atom neighbours every other. From the library's own start, each block then multiplies the
+# messages some thirtyfold, and one update takes the loss into the millions.
+BILINEAR_GAIN = 0.03
+
 
 class Config(Params):
     width: PositiveInt = 64
@@ -49,7 +53,7 @@ class IndexedDimeNet(DimeNet):
 
 
 def build(config: Config) -> IndexedDimeNet:
-    return IndexedDimeNet(
+    model = IndexedDimeNet(
         hidden_channels=config.width,
         out_channels=1,
         num_blocks=config.blocks,
@@ -58,6 +62,10 @@ def build(config: Config) -> IndexedDimeNet:
         num_radial=config.radial,
         cutoff=config.cutoff,
     )
+    with torch.no_grad():
+        for block in model.interaction_blocks:
+            block.W.mul_(BILINEAR_GAIN)
+    return model
 
 
 def loss_of(model: nn.Module, batch: Tensors) -> Tensor:

@@ -121,7 +121,7 @@ def counting():
 
 @contextmanager
 def fake_cuda(patch, name):
-    """Tensors that claim to be on a GPU, under CUDA's own autocast rules. `backward()` does nothing."""
+    """Tensors that claim to be on a GPU, under CUDA's own autocast rules. No gradient is worked out."""
     mode = FakeTensorMode(allow_non_fake_inputs=True)
 
     def moved(tensor):
@@ -150,6 +150,7 @@ def fake_cuda(patch, name):
     wrap(patch, name, data.ram_batches, for_real)  # some shapes depend on the data
     wrap(patch, name, jpeg.jpeg_batches, for_real)  # it draws its processes' seeds
     patch.setattr(torch.Tensor, "backward", lambda *_, **__: None)
+    patch.setattr(torch.autograd, "grad", lambda _, inputs, **__: (torch.empty_like(inputs),))
     patch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
     patch.setattr(torch.cuda.amp.common, "amp_definitely_not_available", lambda: False)
     patch.setattr(torch.cuda, "is_bf16_supported", lambda *_, **__: True)

@@ -9,6 +9,7 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from appliance.worker.loading import load
+from appliance.worker.training import Trainer
 from tests.workloads import probes
 from tests.workloads.exceptions import EXCEPTIONS
 from tests.workloads.rows import CATALOG, CHECKS, ROWS, excuse, rows, running, seed, tagged
@@ -65,6 +66,7 @@ def test_loss_falls_on_a_fixed_batch(name, tmp_path, monkeypatch):
     assert losses[-1] < losses[0], losses
 
 
+@pytest.mark.slow
 @rows("learning", has_rival_losses)
 def test_every_trained_network_is_updated(name, tmp_path, monkeypatch):
     models = probes.collect_models(monkeypatch, name)
@@ -104,6 +106,30 @@ def test_items_and_work_follow_the_batch(name, tmp_path):
     (items, flops), (more_items, more_flops) = one_step(2), one_step(6)
     assert more_items == pytest.approx(3 * items)
     assert more_flops == pytest.approx(3 * flops, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "name", ["convnext_large-fp32", "diffusion-single", "dinov2-giant-single", "llm-lora-single"]
+)
+def test_a_loss_for_several_devices_only_calls_its_model_and_only_once(name, tmp_path, monkeypatch):
+    """Parallel strategies wrap the model, and pair each backward pass with one call."""
+    update, calls = Trainer.update, []
+
+    def with_a_bare_function(trainer, loss_of, *batches):
+        def counted(model, batch):
+            def call(*args, **options):
+                calls[-1] += 1
+                return model(*args, **options)
+
+            calls.append(0)
+            return loss_of(call, batch)
+
+        return update(trainer, counted, *batches)
+
+    monkeypatch.setattr(Trainer, "update", with_a_bare_function)
+    with running(name, tmp_path, precision="fp32") as (_, steps):
+        next(steps)
+    assert set(calls) == {1}
 
 
 class BuiltError(Exception):

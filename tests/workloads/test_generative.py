@@ -17,6 +17,7 @@ def flow_of(right, down, height, width):
     return torch.tensor([right, down], dtype=torch.float32).view(1, 2, 1, 1).expand(1, 2, height, width)
 
 
+@pytest.mark.slow
 def test_diffusion_models_have_stable_diffusions_sizes():
     with torch.device("meta"):
         unet, encoders = diffusion.build_unet(diffusion.Config()), diffusion.Encoders(diffusion.Config())

@@ -53,6 +53,7 @@ def test_loss_of_a_worked_example():
     assert loss.item() == pytest.approx(-(1.1 - 2) / 2 + 0.25 * (0.9**2 + 2**2) / 2 - 0.01 * math.log(2))
 
 
+@pytest.mark.slow
 def test_games_move_and_restart_on_time_without_changing_earlier_frames(tmp_path):
     games = Games(context(tmp_path), "breakout", count=2, episode_steps=6)
     first, copy = games.frames, games.frames.clone()
@@ -87,6 +88,7 @@ def test_all_but_the_emulator_keeps_to_the_device(device, tmp_path, monkeypatch)
         assert next(steps).loss.device == torch.device(device)
 
 
+@pytest.mark.slow
 def test_a_step_counts_every_games_steps_and_trains_on_each_once_an_epoch(tmp_path, monkeypatch):
     sizes, loss_of = [], ppo.loss_of
     monkeypatch.setattr(ppo, "loss_of", lambda agent, b: sizes.append(len(b["frames"])) or loss_of(agent, b))

@@ -16,6 +16,7 @@ ROW = "dinov2-giant-single"
 SMALL = Shape(image_size=28, width=48, layers=2, heads=2, head_width=16, prototypes=16)
 
 
+@pytest.mark.slow
 def test_backbone_is_timms_giant_with_a_mask_token():
     with torch.device("meta"):
         ours, theirs = Backbone(Shape()), timm.create_model("vit_giant_patch14_dinov2", img_size=224)
