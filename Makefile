@@ -1,21 +1,36 @@
-# docs/development.md describes the targets and their variables.
+# docs/development.md and docs/images.md describe the targets and their variables.
 
 BIN := .venv/bin
 # The extras of pyproject.toml that go into .venv.
-EXTRAS ?= workloads dev
+EXTRAS ?= workloads jax dev
 DOCKER ?= docker
-IMAGE ?= bench
 # Read by the scripts. Left empty, a suitable Python is looked for.
 export PYTHON
 
-.PHONY: help install run test quick lint image pin wheels gpu-check
+VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"$$/\1/p' appliance/__init__.py)
+VARIANT ?= cuda
+# What a tag starts with. The nightly build makes it nightly-<date>.
+RELEASE ?= $(VERSION)
+FLAVOUR = $(VARIANT)$(if $(TORCH_NIGHTLY),-torchnightly)$(if $(ANY_TORCH),-anytorch)
+TAG = $(RELEASE)-$(FLAVOUR)
+# A second name for the image.
+IMAGE ?= $(if $(filter cuda,$(FLAVOUR)),bench)
+
+.PHONY: help install run test quick lint lint-files image smoke push host dist check-install site version pin wheels gpu-check
 
 help:
 	@echo 'make run         install into .venv, then bench run $$(ARGS)'
 	@echo 'make test        all tests'
 	@echo 'make quick       the fast tests'
 	@echo 'make lint        ruff, mypy and the import rules'
-	@echo 'make image       build the CUDA image, tagged bench'
+	@echo 'make lint-files  the scripts, Dockerfiles, compose files and workflows'
+	@echo 'make image       build an image: VARIANT=cuda (the default), cuda12 or rocm'
+	@echo 'make smoke       check its size, and run a few tiny rows in it'
+	@echo 'make push        push it to REGISTRY'
+	@echo 'make host        install bench-host and bench, with no torch, into build/host'
+	@echo 'make dist        build the wheel, into dist/'
+	@echo 'make check-install   install the wheel and the git checkout afresh, and run each'
+	@echo 'make site        build docs/ as a site, into build/site'
 	@echo 'make gpu-check   the GPU tests, then full-size rows'
 	@echo 'make wheels      fetch what gpu-check needs on a machine with torch and no network'
 	@echo 'make pin         write requirements/ from pyproject.toml'
@@ -38,14 +53,52 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+lint-files: install
+	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/lint-files.sh
+
+# The date that TORCH_NIGHTLY carries keeps yesterday's torch from being taken out of the cache.
 image:
+	@$(if $(filter cuda cuda12 rocm,$(VARIANT)),,$(error VARIANT takes cuda, cuda12 or rocm, not '$(VARIANT)'))
 	@command -v $(firstword $(DOCKER)) >/dev/null \
 	    || { echo 'make image needs Docker, and $(firstword $(DOCKER)) was not found. Install Docker Engine.' >&2; exit 1; }
 	@$(DOCKER) version >/dev/null \
 	    || { echo 'No Docker engine answers. Start it, and check that this user may use its socket.' >&2; exit 1; }
-	$(DOCKER) build --file Dockerfile.cuda --tag $(IMAGE) --platform linux/amd64 \
+	$(DOCKER) build --file Dockerfile.$(VARIANT:12=) --platform linux/amd64 \
+	    $(addprefix --tag ,bench:$(TAG) $(IMAGE)) --build-arg BENCH_VERSION=$(VERSION) \
 	    --build-arg BENCH_COMMIT=$(shell git describe --always --dirty --abbrev=40 --exclude='*' 2>/dev/null) \
-	    $(if $(BASE_IMAGE),--build-arg BASE_IMAGE=$(BASE_IMAGE)) $(BUILD_FLAGS) .
+	    --build-arg CREATED=$(shell date -u +%Y-%m-%dT%H:%M:%SZ) \
+	    $(foreach name,VARIANT BASE_IMAGE TORCH_SOURCE ANY_TORCH SOURCE_URL,$(if $($(name)),--build-arg '$(name)=$($(name))')) \
+	    $(if $(TORCH_NIGHTLY),--build-arg TORCH_NIGHTLY=$(shell date -u +%Y%m%d)) $(BUILD_FLAGS) .
+
+smoke: host
+	DOCKER='$(DOCKER)' PATH="$(CURDIR)/build/host/bin:$$PATH" scripts/smoke.sh bench:$(TAG) build/smoke
+
+push:
+	@$(if $(REGISTRY),,$(error Name the registry, as in: make push REGISTRY=registry.example.com/team))
+	$(DOCKER) tag bench:$(TAG) $(REGISTRY)/bench:$(TAG)
+	$(DOCKER) push $(REGISTRY)/bench:$(TAG)
+
+host: build/host/.installed
+
+dist: host
+	rm -rf build/lib
+	build/host/bin/python -m pip wheel --quiet --no-deps --no-index --no-build-isolation --wheel-dir dist .
+
+check-install: install dist
+	scripts/check-install.sh dist/bench_appliance-$(VERSION)-py3-none-any.whl $(BIN)/python bench:$(TAG)
+
+site: host
+	build/host/bin/python -m pip install --quiet --no-deps --requirement requirements/docs.txt
+	build/host/bin/python scripts/docs_site.py build/site
+
+version:
+	@echo $(VERSION)
+
+build/host/.installed: pyproject.toml requirements/core.txt
+	@python=$$(scripts/find-python.sh) && "$$python" -m venv --clear build/host
+	build/host/bin/python -m pip install --quiet --no-deps --requirement requirements/core.txt
+	build/host/bin/python -m pip install --quiet --no-index --no-build-isolation --editable .
+	@touch $@
 
 # These two keep clear of .venv, which cannot be made while the pins are behind pyproject.toml.
 pin: build/tools/bin/uv

@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.." || exit
 
 out=${OUT:-results/gpu-check}
 read -ra parts <<<"${PARTS:-tests info rows}"
-read -ra extras <<<"${EXTRAS:-workloads dev}"
+read -ra extras <<<"${EXTRAS:-workloads jax dev}"
 rows=(--suite all)
 [ -z "${SELECT:-}" ] || rows=(--select "$SELECT")
 

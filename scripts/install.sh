@@ -5,9 +5,9 @@ cd "$(dirname "$0")/.."
 # Standard output is left to what runs next, which may be `bench run --json`.
 exec >&2
 
-# About 6 GB stay, and 3 GB of downloads pass through TMPDIR and pip's cache.
-INSTALLED_GB=6
-PEAK_GB=12
+# About 8 GB stay, and 4 GB of downloads pass through TMPDIR and pip's cache.
+INSTALLED_GB=8
+PEAK_GB=16
 
 die() { echo "$*"; exit 1; }
 
@@ -22,6 +22,7 @@ for extra in "$@"; do
     [ -f "requirements/$extra.txt" ] || die "The extra '$extra' has no pins. If pyproject.toml has it, run: make pin"
     pins+=("requirements/$extra.txt")
     [ "$extra" != workloads ] || pins+=(requirements/cuda.txt)
+    [ "$extra" != jax ] || pins+=(requirements/jax-cuda.txt)
 done
 
 # .venv holds absolute paths, so it is made again when the checkout moves or another Python is asked for.

@@ -1,7 +1,8 @@
 """Write requirements/*.txt from pyproject.toml. Run it as `make pin`.
 
 Everything is resolved together, so the files never disagree. core.txt pins the package's own dependencies,
-and each extra gets a file with what it adds to those. The vendor's share of `workloads` goes to cuda.txt.
+and each extra gets a file with what it adds to those. The vendor's share of `workloads` goes to cuda.txt,
+and JAX's plugin for each CUDA image to jax-<variant>.txt.
 """
 
 import argparse
@@ -19,6 +20,12 @@ PYTHONS = ("3.11", "3.12")
 PLATFORM = "x86_64-manylinux_2_28"
 # What differs between the CUDA and ROCm builds of torch. nvidia-ml-py is in the core, and so stays there.
 VENDOR = re.compile(r"torch|torchvision|triton|(nvidia|cuda)-.*")
+# JAX's plugins take their libraries from torch's, and add only the compiler. For CUDA 13 that is held to
+# torch's own toolkit; torch's CUDA 12 build is not on PyPI, so there the resolver cannot see it.
+PLUGINS = {
+    "jax-cuda": ["jax-cuda13-plugin[with-cuda]=={jax}", "cuda-toolkit[crt,nvcc,nvvm]"],
+    "jax-cuda12": ["jax-cuda12-plugin=={jax}", "nvidia-cuda-nvcc-cu12"],
+}
 HEADER = "# Written by `make pin` from pyproject.toml.\n"
 
 Pins = dict[str, str]
@@ -66,13 +73,20 @@ def main() -> None:
     if unknown := upgrade - {"all", *old}:
         sys.exit(f"Not pinned, so cannot be upgraded: {', '.join(sorted(unknown))}")
     kept = {name: version for name, version in old.items() if not upgrade & {name, "all"}}
-    new = resolve(args.uv, core + [line for lines in extras.values() for line in lines], kept, {})
+    everything = ["pip", *core, *(line for lines in extras.values() for line in lines)]
+    new = resolve(args.uv, everything, kept, {})
 
     files = {"core": set(resolve(args.uv, core, {}, new))}
     for extra, wanted in extras.items():
         files[extra] = set(resolve(args.uv, core + wanted, {}, new)) - files["core"]
     files["cuda"] = set(filter(VENDOR.fullmatch, files["workloads"]))
     files["workloads"] -= files["cuda"]
+    files["pip"] = {"pip"}  # the images' installer
+    shared = dict(new)
+    for stem, lines in PLUGINS.items():
+        found = resolve(args.uv, [line.format(jax=new["jax"]) for line in lines], kept, shared)
+        files[stem] = found.keys() - shared.keys()
+        new |= found
 
     for stem, names in files.items():
         (FOLDER / f"{stem}.txt").write_text(HEADER + render({name: new[name] for name in names}))

@@ -3,9 +3,16 @@
 import os
 from pathlib import Path
 
+# An image cannot know its own digest, so whatever starts it passes that in.
+DIGEST_VARIABLE = "BENCH_IMAGE_DIGEST"
+
 
 def image_kind() -> str | None:
     return os.environ.get("BENCH_IMAGE") or None
+
+
+def image_digest() -> str | None:
+    return (os.environ.get(DIGEST_VARIABLE) or None) if image_kind() else None
 
 
 def default_output() -> Path:

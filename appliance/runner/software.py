@@ -10,7 +10,7 @@ from pathlib import Path
 
 from appliance import __version__
 from appliance.results.model import Software
-from appliance.runner.image import image_kind
+from appliance.runner.image import image_digest, image_kind
 from appliance.runner.pool import Hello
 
 # The packages that bear on a figure.
@@ -30,6 +30,7 @@ def describe_software(hello: Hello | None) -> Software:
         bench=__version__,
         commit=os.environ.get("BENCH_COMMIT") or _checkout_commit(),
         image=image_kind(),
+        image_digest=image_digest(),
         python=platform.python_version(),
         packages=dict(sorted(packages.items())),
         cuda=hello.cuda if hello else None,

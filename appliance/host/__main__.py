@@ -1,0 +1,3 @@
+from appliance.host.cli import main
+
+main()

@@ -1,0 +1,94 @@
+"""The words that go to bench, and the files and variables that go with them."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from appliance.errors import UsageError
+from appliance.host.container import RESULTS
+
+MEASURING = ("run", "qualify")
+# A result must say truly what made it.
+RESERVED = ("BENCH_COMMIT", "BENCH_IMAGE", "BENCH_IMAGE_DIGEST")
+
+
+@dataclass(frozen=True)
+class Arguments:
+    words: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, given: Sequence[str]) -> "Arguments":
+        words = list(given[1:] if given and given[0] == "bench" else given)
+        if not words or (words[0].startswith("-") and words[0] not in ("--help", "--version")):
+            words.insert(0, "run")
+        made = cls(tuple(words))
+        output = made.value("--output")
+        if output is not None and not PurePosixPath(os.path.normpath(output)).is_relative_to(RESULTS):
+            raise UsageError(
+                f"bench's `--output {output}` would be lost: of the container, only {RESULTS} is kept. "
+                f"Give --output to bench-host, before the `--`, or give bench a path under {RESULTS}."
+            )
+        return made
+
+    @property
+    def measures(self) -> bool:
+        return self.words[0] in MEASURING and not self.has("--help")
+
+    def has(self, flag: str) -> bool:
+        return flag in self.words
+
+    def value(self, flag: str) -> str | None:
+        """The last one given, as bench reads it."""
+        found = None
+        for word, following in zip(self.words, [*self.words[1:], None], strict=True):
+            if word == flag:
+                found = following
+            elif word.startswith(f"{flag}="):
+                found = word.partition("=")[2]
+        return found
+
+    def with_default(self, flag: str, value: str) -> "Arguments":
+        return self if self.value(flag) is not None else Arguments((*self.words, flag, value))
+
+    def with_inputs(self, given: Sequence[str], names: Sequence[str]) -> "Arguments":
+        """A path that was typed for --input, or one under it, becomes its name in the container."""
+        places = sorted(zip(map(PurePosixPath, given), names, strict=True), key=lambda p: -len(p[0].parts))
+
+        def moved(word: str) -> str:
+            flag, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
+            for path, name in places:
+                inside = path.parts and PurePosixPath(value).is_relative_to(path)
+                if inside and str(path) != name and (flag or not value.startswith("-")):
+                    return f"{flag}{equals}{name / PurePosixPath(value).relative_to(path)}"
+            return word
+
+        return Arguments((self.words[0], *map(moved, self.words[1:])))
+
+
+def name_inputs(given: Sequence[str]) -> list[tuple[str, Path]]:
+    """Each goes by its own name, so neighbours stay neighbours. A second of one name gets a folder."""
+    named: list[tuple[str, Path]] = []
+    for text in given:
+        path = Path(os.path.abspath(text))  # noqa: PTH100 (a link keeps its own name)
+        if not (text and path.name and (os.path.isfile(path) or os.path.isdir(path))):  # noqa: PTH112, PTH113
+            raise UsageError(f"--input {text!r} is not a file or a folder that can be read.")
+        taken = dict(named).get(path.name, path) != path
+        named.append((f"input-{len(named) + 1}/{path.name}" if taken else path.name, path))
+    return named
+
+
+def variables(given: Sequence[str]) -> dict[str, str]:
+    """`K=V`, or a bare `K` for its value here."""
+    found = {}
+    for text in given:
+        name, equals, value = text.partition("=")
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise UsageError(f"--env takes NAME=VALUE or NAME, not {text!r}.")
+        if name in RESERVED:
+            raise UsageError(f"--env cannot set {name}: results record it from the image.")
+        if not equals and name not in os.environ:
+            raise UsageError(f"--env {name} gives no value, and {name} is not set here.")
+        found[name] = value if equals else os.environ[name]
+    return found

@@ -1,0 +1,123 @@
+"""One description of a container, which becomes either the engine's request or a `docker run` line."""
+
+import contextlib
+import csv
+import io
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from docker.errors import NotFound
+from docker.types import DeviceRequest, LogConfig, Mount, Ulimit
+
+from appliance.host import labels
+from appliance.host.engine import Engine
+from appliance.host.problems import ENGINE_ERRORS
+
+RESULTS = "/results"
+INPUTS = "/inputs"
+
+
+@dataclass
+class Spec:
+    name: str
+    """Of the container, and of its volume."""
+    image: str
+    arguments: list[str]
+    labels: dict[str, str]
+    volume_labels: dict[str, str]
+    environment: dict[str, str]
+    network: str
+    shared_memory_mib: int
+    lock_memory: bool = False
+    gpus: DeviceRequest | None = None
+    devices: list[str] = field(default_factory=list)
+    groups: list[str] = field(default_factory=list)
+    capabilities: list[str] = field(default_factory=list)
+
+    def create(self, engine: Engine) -> None:
+        """It is not removed when it ends, as its results are fetched through it."""
+        engine.api.create_volume(self.name, labels=self.volume_labels)
+        settings = engine.api.create_host_config(
+            network_mode=self.network,
+            shm_size=self.shared_memory_mib << 20,
+            log_config=LogConfig(type="json-file"),
+            mounts=[Mount(RESULTS, self.name)],
+            device_requests=[self.gpus] if self.gpus else None,
+            devices=self.devices,
+            group_add=self.groups,
+            cap_add=self.capabilities,
+            ulimits=[Ulimit(name="memlock", soft=-1, hard=-1)] if self.lock_memory else None,
+        )
+        engine.api.create_container(
+            self.image,
+            self.arguments,
+            name=self.name,
+            labels=self.labels,
+            environment=self.environment,
+            working_dir=INPUTS,
+            host_config=settings,
+            use_config_proxy=False,
+        )
+
+    def command_line(self, engine: Engine, inputs: Mapping[str, Path]) -> str:
+        """`docker run` cannot copy files in, so the line mounts `inputs`."""
+        address = engine.address
+        line = ["docker"]
+        if address.name:
+            line += ["--context", address.context] if address.context else ["--host", address.url]
+        line += ["run", "--pull", "never", "--name", self.name, "--network", self.network]
+        line += ["--shm-size", f"{self.shared_memory_mib}m", "--log-driver", "json-file", "--workdir", INPUTS]
+        volume = [f"volume-label={pair}" for pair in _pairs(self.volume_labels)]
+        mounts = [_csv(["type=volume", f"source={self.name}", f"target={RESULTS}", *volume])]
+        for name, path in inputs.items():
+            mounts.append(_csv(["type=bind", f"source={path}", f"target={INPUTS}/{name}", "readonly"]))
+        cdi = self.gpus.device_ids if self.gpus and self.gpus.driver == "cdi" else []
+        for flag, values in {
+            "--gpus": [_gpus(self.gpus)] if self.gpus and not cdi else [],
+            "--device": [*cdi, *self.devices],
+            "--group-add": self.groups,
+            "--cap-add": self.capabilities,
+            "--ulimit": ["memlock=-1:-1"] if self.lock_memory else [],
+            "--mount": mounts,
+            "--env": _pairs(self.environment),
+            "--label": _pairs(self.labels),
+        }.items():
+            line += [word for value in values for word in (flag, value)]
+        return shlex.join([*line, self.image, *self.arguments])
+
+
+def _pairs(mapping: Mapping[str, str]) -> list[str]:
+    return [f"{key}={value}" for key, value in mapping.items()]
+
+
+def _csv(fields: Iterable[str]) -> str:
+    """Docker reads --gpus and --mount as a line of CSV."""
+    text = io.StringIO()
+    csv.writer(text).writerow(fields)
+    return text.getvalue().removesuffix("\r\n")
+
+
+def _gpus(request: DeviceRequest) -> str:
+    if request.device_ids:
+        return _csv([f"device={','.join(request.device_ids)}"])
+    return "all" if request.count < 0 else str(request.count)
+
+
+def scratch_name() -> str:
+    """For a container that holds nothing, and lasts a moment."""
+    return f"{labels.new_name()}-scratch"
+
+
+def remove(engine: Engine, name: str) -> None:
+    """While something else is being reported. What an engine does not remove here, `clean` finds."""
+    with contextlib.suppress(*ENGINE_ERRORS):
+        engine.api.remove_container(name, force=True)
+
+
+def remove_with_volume(engine: Engine, name: str) -> None:
+    with contextlib.suppress(NotFound):
+        engine.api.remove_container(name, force=True)
+    with contextlib.suppress(NotFound):
+        engine.api.remove_volume(name)

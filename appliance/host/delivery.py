@@ -1,0 +1,142 @@
+"""From a volume into the user's folder, where nothing is overwritten but a resumed run."""
+
+import filecmp
+import hashlib
+import itertools
+import json
+import os
+import re
+import shlex
+import tempfile
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from docker.errors import NotFound
+
+from appliance.catalog.model import NAME_PATTERN
+from appliance.errors import NotReadyError
+from appliance.host import labels
+from appliance.host.archive import unpack
+from appliance.host.container import RESULTS, remove, remove_with_volume
+from appliance.host.engine import Engine
+from appliance.host.problems import ENGINE_ERRORS, words
+from appliance.host.voice import Voice
+from appliance.results.store import RESULT_FILE
+
+
+def resume_mark(run: Path) -> str:
+    """Says which run a volume goes on from, and in what state."""
+    return f"{run.name}:{hashlib.sha256((run / RESULT_FILE).read_bytes()).hexdigest()}"
+
+
+def check_writable(output: Path) -> None:
+    try:
+        existing = next(path for path in (output.absolute(), *output.absolute().parents) if path.exists())
+        with tempfile.TemporaryFile(dir=existing, buffering=0) as file:
+            file.write(b"\0")
+    except OSError as error:
+        raise NotReadyError(
+            f"Cannot write results to {output}: {error.strerror}. Give --output another folder."
+        ) from None
+
+
+def deliver(
+    engine: Engine, container: str, volume: str, marks: dict[str, str], output: Path, voice: Voice
+) -> None:
+    """Copy the volume out through an ended container. That goes; the volume, only if all was copied."""
+    folder = marks.get(labels.FOLDER, "")
+    if folder and not re.fullmatch(r"[A-Za-z0-9][\w.-]*", folder):
+        folder = ""
+    again = shlex.join(["bench-host", "collect", *engine.address.flag, "--output"])
+    kept = f"They stay in the volume {volume}: mend that, then run `{again} {shlex.quote(str(output))}`."
+    try:
+        refused = _copy(engine, container, output / folder, marks.get(labels.RESUMES), voice)
+    except NotFound:
+        raise NotReadyError(
+            f"The container {container} was removed before its results were copied. {kept}"
+        ) from None
+    except NotReadyError as error:
+        raise NotReadyError(f"{error} {kept}") from None
+    except (*ENGINE_ERRORS, OSError) as error:
+        raise NotReadyError(f"Cannot copy the results to {output}: {words(error)}. {kept}") from None
+    finally:
+        remove(engine, container)
+    if refused:
+        raise NotReadyError(
+            f"Refused, as links, special files or paths that leave the folder: {', '.join(refused[:5])}. "
+            f"The rest is copied, and the volume {volume} stays until `bench-host clean --force`."
+        )
+    remove_with_volume(engine, volume)
+
+
+def _copy(engine: Engine, container: str, output: Path, resumes: str | None, voice: Voice) -> list[str]:
+    chunks, _ = engine.api.get_archive(container, RESULTS)
+    made = [path for path in (output.absolute(), *output.absolute().parents) if not path.exists()]
+    output.mkdir(parents=True, exist_ok=True)
+    try:
+        with tempfile.TemporaryDirectory(prefix=".bench-host-", dir=output) as name:
+            staging = Path(name)
+            refused = unpack(chunks, PurePosixPath(RESULTS).name, staging)
+            _give_to_caller([*made, *staging.rglob("*")])
+            for entry in sorted(staging.iterdir()):
+                if place := _place(entry, output, resumes):
+                    voice.say(f"Results on this machine: {place}")
+    finally:
+        if made:
+            with suppress(OSError):
+                output.rmdir()  # only if nothing came
+    return refused
+
+
+def _give_to_caller(paths: list[Path]) -> None:
+    user, group = os.environ.get("SUDO_UID", ""), os.environ.get("SUDO_GID", "")
+    if os.geteuid() == 0 and user.isdecimal() and group.isdecimal():
+        for path in paths:
+            with suppress(PermissionError):  # some file systems have no owners
+                os.chown(path, int(user), int(group))
+
+
+def _place(entry: Path, output: Path, resumes: str | None) -> Path | None:
+    target = output / entry.name
+    if resumes and resumes.partition(":")[0] == entry.name and re.fullmatch(NAME_PATTERN, entry.name):
+        if not _is_whole(entry / RESULT_FILE):
+            return None  # bench writes it atomically, so the copy into the volume was cut off and nothing ran
+        if (target / RESULT_FILE).is_file() and resume_mark(target) == resumes:
+            _update(entry, target, only_new=resume_mark(entry) == resumes)
+            return target
+    stem, suffix = (entry.name, "") if entry.is_dir() else (entry.stem, entry.suffix)
+    others = (output / f"{stem}-{number}{suffix}" for number in itertools.count(2))
+    place = next(p for p in itertools.chain([target], others) if not os.path.lexists(p) or _same(entry, p))
+    if not place.exists():
+        entry.rename(place)
+    return place
+
+
+def _is_whole(result: Path) -> bool:
+    try:
+        json.loads(result.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return False
+    return True
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+
+
+def _update(source: Path, target: Path, *, only_new: bool) -> None:
+    """The result goes last, so it never names a file that is not there yet."""
+    for file in sorted(_files(source), key=lambda path: path == Path(RESULT_FILE)):
+        if not (only_new and (target / file).exists()):
+            made = [parent for parent in (target / file).parents if not parent.exists()]
+            (target / file).parent.mkdir(parents=True, exist_ok=True)
+            _give_to_caller(made)
+            (source / file).replace(target / file)
+
+
+def _same(new: Path, old: Path) -> bool:
+    """Whether an earlier copy already brought this."""
+    if new.is_file():
+        return old.is_file() and filecmp.cmp(new, old, shallow=False)
+    files = _files(new)
+    return old.is_dir() and files == _files(old) and all(_same(new / file, old / file) for file in files)

@@ -1,0 +1,93 @@
+"""Passing GPUs and InfiniBand into a container, in the form that each vendor and engine needs."""
+
+import re
+from dataclasses import dataclass
+
+from docker.types import DeviceRequest
+
+from appliance.errors import NotReadyError, UsageError
+from appliance.hardware.visibility import ROCR
+from appliance.host.container import Spec
+from appliance.host.engine import Engine
+from appliance.host.problems import NO_KFD
+from appliance.host.survey import Survey
+
+CDI_KIND = "nvidia.com/gpu"
+# Before it, Podman's Docker API dropped every GPU request, and said nothing.
+FIRST_PODMAN_WITH_CDI = (5, 4)
+KFD = "/dev/kfd"
+GPU_ID = r"[0-9]+(:[0-9]+)?|(GPU|MIG)-[0-9A-Za-z/-]+"
+
+
+@dataclass(frozen=True)
+class Gpus:
+    """The first `count`, or the `chosen` ones, or with neither all."""
+
+    count: int | None = None
+    chosen: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str | None) -> "Gpus":
+        value = "all" if text is None else text.strip('"')  # docker needs device=0,1 in quotes
+        if value == "all":
+            return cls()
+        if re.fullmatch("[1-9][0-9]{0,3}", value):
+            return cls(count=int(value))
+        chosen = tuple(value.removeprefix("device=").split(","))
+        well_formed = value.startswith("device=") and all(re.fullmatch(GPU_ID, one) for one in chosen)
+        if not well_formed or len(set(chosen)) < len(chosen):
+            raise UsageError(
+                f"--gpus takes all, a count such as 2, or distinct indexes or UUIDs such as device=0,1; "
+                f"not {text!r}."
+            )
+        return cls(chosen=chosen)
+
+    @property
+    def ids(self) -> list[str]:
+        return list(self.chosen or map(str, range(self.count or 0))) or ["all"]
+
+
+def pass_nvidia(spec: Spec, engine: Engine, gpus: Gpus) -> None:
+    names = [f"{CDI_KIND}={one}" for one in gpus.ids]
+    if engine.podman and engine.podman < FIRST_PODMAN_WITH_CDI:
+        raise NotReadyError(
+            "Podman before 5.4 ignores NVIDIA GPU requests that come through its socket. Upgrade it, or "
+            f"start the image with `podman run --device {names[0]} -v ./results:/results {spec.image} run`."
+        )
+    if engine.podman or engine.cdi_devices.issuperset(names):
+        spec.gpus = DeviceRequest(driver="cdi", device_ids=names)
+    elif gpus.chosen:
+        spec.gpus = DeviceRequest(device_ids=list(gpus.chosen), capabilities=[["gpu"]])
+    else:
+        spec.gpus = DeviceRequest(count=gpus.count or -1, capabilities=[["gpu"]])
+
+
+def pass_amd(spec: Spec, host: Survey | None, gpus: Gpus) -> None:
+    """Every AMD render node goes in, and ROCm chooses among them: only it knows how it numbers them."""
+    if host is None or KFD not in host.nodes:
+        spec.devices += [KFD, "/dev/dri"]
+    else:
+        _pass_nodes(spec, {KFD: host.nodes[KFD]} | host.under("/dev/dri/"))
+    if gpus != Gpus():
+        spec.environment[ROCR] = ",".join(gpus.ids)
+
+
+def check_amd(host: Survey, gpus: Gpus) -> None:
+    if KFD not in host.nodes:
+        raise NotReadyError(NO_KFD)
+    # ROCm would take an index that it does not have as the end of the list, and run on fewer GPUs.
+    most = len(host.under("/dev/dri/"))
+    if missing := [one for one in gpus.ids if one.isdecimal() and int(one) >= most]:
+        raise UsageError(f"--gpus asks for GPU {missing[0]}, and the host has {most} AMD render nodes.")
+
+
+def pass_infiniband(spec: Spec, host: Survey | None) -> None:
+    if host and (nodes := host.under("/dev/infiniband/")):
+        _pass_nodes(spec, nodes)
+        spec.capabilities.append("IPC_LOCK")
+
+
+def _pass_nodes(spec: Spec, nodes: dict[str, int]) -> None:
+    spec.devices += nodes
+    # By number: a group's name would be looked up in the image, where `render` means nothing.
+    spec.groups = sorted({*spec.groups, *(str(group) for group in nodes.values() if group)}, key=int)

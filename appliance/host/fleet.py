@@ -1,0 +1,103 @@
+"""One piece of work on every host at once, with one exit code and one meaning for Ctrl-C."""
+
+import signal
+import threading
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from appliance.errors import BenchError, Interrupted, NotReadyError
+from appliance.host.address import Address
+from appliance.host.voice import Voice
+
+STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# The first asks bench to stop, and the second kills it. At the third, bench-host leaves things as they are.
+SIGNALS_TO_LEAVE = 3
+POLL_S = 0.2
+# Bad usage, not ready, failed; then any other code; INCONCLUSIVE is the mildest.
+GRAVEST_FIRST = (130, 143, 129, 2, 3, 1)
+INCONCLUSIVE = 4
+
+
+@dataclass
+class Host:
+    address: Address
+    rank: int
+    voice: Voice
+    signals: list[int]
+    """Those received so far, shared by all hosts."""
+    code: int | None = None
+    busy: bool = False
+
+    def check(self) -> None:
+        if self.signals:
+            raise Interrupted(self.signals[0])
+
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        """Within it the host has something to save or remove, so an interrupted bench-host waits for it."""
+        self.busy = True
+        try:
+            self.check()
+            yield
+        finally:
+            self.busy = False
+
+
+def gravest(codes: Iterable[int]) -> int:
+    failures = set(codes) - {0}
+    order = [*GRAVEST_FIRST, *sorted(failures - {INCONCLUSIVE}), INCONCLUSIVE]
+    return next((code for code in order if code in failures), 0)
+
+
+def hosts_at(addresses: Sequence[Address]) -> list[Host]:
+    signals: list[int] = []
+    several = len(addresses) > 1
+    return [
+        Host(one, rank, Voice(one.folder if several else None), signals) for rank, one in enumerate(addresses)
+    ]
+
+
+def on_all(hosts: Sequence[Host], work: Callable[[Host], int]) -> int:
+    signals = hosts[0].signals
+    for number in STOPPING:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, lambda received, _: _note(signals, received))
+    threads = [threading.Thread(target=_guarded, args=(host, work), daemon=True) for host in hosts]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        while thread.is_alive():
+            thread.join(POLL_S)
+            if signals and (len(signals) >= SIGNALS_TO_LEAVE or not any(host.busy for host in hosts)):
+                thread.join(POLL_S)  # for its last words
+                break
+    if any(host.busy for host in hosts):
+        Voice().say("Left before the end. `bench-host collect` fetches what is in the volumes.")
+    codes = [128 + signals[0] if host.code is None else host.code for host in hosts]
+    if len(hosts) > 1 and any(codes):
+        Voice().say(
+            "Exit codes: " + ", ".join(f"{h.address.folder} {c}" for h, c in zip(hosts, codes, strict=True))
+        )
+    return gravest(codes)
+
+
+def _note(signals: list[int], number: int) -> None:
+    # A closing terminal sends SIGHUP twice, and only a person means more by a second signal.
+    if not signals or number == signal.SIGINT:
+        signals.append(number)
+
+
+def _guarded(host: Host, work: Callable[[Host], int]) -> None:
+    """Whatever befalls one host, the others go on."""
+    try:
+        host.code = work(host)
+    except Interrupted as interruption:
+        host.code = interruption.exit_code
+    except BenchError as error:
+        host.voice.say(f"Error: {error}")
+        host.code = error.exit_code
+    except Exception:
+        host.voice.say(traceback.format_exc())
+        host.code = NotReadyError.exit_code

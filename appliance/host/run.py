@@ -1,0 +1,126 @@
+"""`bench-host run`: a container's life on each host, from the plan to the results."""
+
+import contextlib
+import json
+import signal
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+
+from appliance.errors import UsageError
+from appliance.host.address import Address
+from appliance.host.archive import pack
+from appliance.host.container import INPUTS, RESULTS, remove_with_volume
+from appliance.host.delivery import deliver
+from appliance.host.engine import Engine, assumed, connect
+from appliance.host.fleet import Host, hosts_at, on_all
+from appliance.host.nodes import Nodes
+from appliance.host.plan import Plan, Request, check_gpus_free, make_plan
+from appliance.host.problems import ENGINE_ERRORS, Unreachable
+from appliance.host.voice import STDOUT, Voice, write
+from appliance.host.watch import watch
+
+
+def run(addresses: Sequence[Address], request: Request) -> int:
+    if len(addresses) > 1 and request.arguments.value("--nodes") not in (None, "1"):
+        request = replace(request, multi_node=True)
+    nodes = Nodes(len(addresses), request.arguments, request.output) if request.multi_node else None
+    hosts = hosts_at(addresses)
+    gathering = len(hosts) > 1 and request.arguments.has("--json") and not request.dry_run
+    for host in hosts if gathering else []:
+        host.voice.kept = bytearray()
+    code = on_all(hosts, _Runs(request, nodes).on)
+    if gathering:
+        documents = {host.address.name: _document(host) for host in hosts}
+        whole = documents[hosts[0].address.name] if nodes else documents
+        write(STDOUT, json.dumps(whole, indent=2).encode() + b"\n")
+    return code
+
+
+def _document(host: Host) -> object:
+    try:
+        return json.loads(host.voice.kept or b"")
+    except ValueError:
+        return None
+
+
+class _Runs:
+    def __init__(self, request: Request, nodes: Nodes | None) -> None:
+        self._request, self._nodes = request, nodes
+        self._engines: dict[tuple[str, str], Host] = {}
+        self._started: set[int] = set()
+
+    def on(self, host: Host) -> int:
+        try:
+            try:
+                with connect(host.address) as engine:
+                    return self._with(engine, host)
+            except Unreachable as error:
+                if not self._request.dry_run:
+                    raise
+                host.voice.say(f"{error}\nThe line below is for a Docker that allows locked memory.")
+                return self._with(assumed(host.address), host)
+        except BaseException:
+            if self._nodes and host.rank not in self._started:
+                self._nodes.failed.set()
+            raise
+
+    def _with(self, engine: Engine, host: Host) -> int:
+        request, nodes = self._request, self._nodes
+        plan = make_plan(engine, request, host, nodes.arguments(host) if nodes else request.arguments)
+        spec = plan.spec
+        if plan.survey and plan.survey.boot and (store := engine.info.get("DockerRootDir")):
+            first = self._engines.setdefault((plan.survey.boot, store), host)
+            if first is not host:
+                raise UsageError(
+                    f"This is the same engine as {first.address.name}, so nothing more runs on it."
+                )
+        if not request.dry_run:
+            check_gpus_free(engine, spec)
+        if nodes:
+            spec.arguments += nodes.meet(host, engine)
+        if request.dry_run:
+            if request.inputs or plan.resumed:
+                host.voice.say(
+                    "bench-host copies files in. The line mounts --input, and lacks a run to resume."
+                )
+            write(STDOUT, spec.command_line(engine, request.inputs).encode(errors="surrogateescape") + b"\n")
+            return 0
+        if spec.capabilities and not spec.lock_memory:
+            host.voice.say(
+                "The engine does not allow unlimited locked memory, so InfiniBand may not be used."
+            )
+        with host.holding():
+            self._start(engine, plan, host)
+            self._started.add(host.rank)
+            code = watch(engine, spec.name, host.voice, lambda: self._signals(host))
+            deliver(engine, spec.name, spec.name, spec.volume_labels, request.output, host.voice)
+        return code
+
+    def _signals(self, host: Host) -> list[int]:
+        return list(host.signals) or ([signal.SIGTERM] if self._nodes and self._nodes.failed.is_set() else [])
+
+    def _start(self, engine: Engine, plan: Plan, host: Host) -> None:
+        """A missing toolkit or device shows only at the start, when the container exists."""
+        spec = plan.spec
+        inputs = {f"{INPUTS[1:]}/{name}": path for name, path in self._request.inputs.items()}
+        uploads = {"/": inputs, RESULTS: {plan.resumed.name: plan.resumed} if plan.resumed else {}}
+        _announce(host.voice, plan)
+        try:
+            spec.create(engine)
+            for destination, members in uploads.items():
+                if members:
+                    with tempfile.TemporaryFile() as file:
+                        pack(file, members)
+                        engine.api.put_archive(spec.name, destination, file)
+            host.check()
+            engine.api.start(spec.name)
+        except BaseException:
+            with contextlib.suppress(*ENGINE_ERRORS):
+                remove_with_volume(engine, spec.name)
+            raise
+
+
+def _announce(voice: Voice, plan: Plan) -> None:
+    resuming = f", going on with {plan.resumed}" if plan.resumed else ""
+    voice.say(f"Starting {plan.spec.image} as {plan.spec.name}{resuming}")

@@ -1,0 +1,140 @@
+"""What an engine's host has: GPUs, the driver, and the device nodes that a container must be given."""
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass, field
+from importlib import resources
+from typing import Any
+
+from docker.errors import APIError
+from docker.types import Mount, Ulimit
+
+from appliance.errors import NotReadyError
+from appliance.hardware import amd, readiness, sysfs
+from appliance.host import labels
+from appliance.host.container import remove, scratch_name
+from appliance.host.engine import Engine
+from appliance.host.logs import frames
+from appliance.host.problems import words
+from appliance.host.voice import STDOUT
+
+# NVIDIA's PCI ids rise with the generation. CUDA 13 starts at Turing, and CUDA 12.6 ends before Blackwell.
+FIRST_TURING_ID = 0x1E00
+FIRST_BLACKWELL_ID = 0x2900
+PROBE_TIMEOUT_S = 60
+
+
+@dataclass
+class Survey:
+    nvidia_ids: list[int] = field(default_factory=list)
+    amd_ids: list[int] = field(default_factory=list)
+    driver: str | None = None
+    wsl: bool = False
+    boot: str | None = None
+    nodes: dict[str, int] = field(default_factory=dict)
+    """Device nodes with their group ids."""
+
+    @property
+    def vendors(self) -> list[str]:
+        nvidia = self.nvidia_ids or self.driver or self.wsl
+        return [name for name, present in (("cuda", nvidia), ("rocm", self.amd_ids)) if present]
+
+    def under(self, start: str) -> dict[str, int]:
+        return {path: group for path, group in self.nodes.items() if path.startswith(start)}
+
+    def cuda_variant(self) -> str:
+        """The image that the driver and the newest card can use."""
+        newest = max(self.nvidia_ids, default=FIRST_TURING_ID)
+        if self.nvidia_ids and self.driver is None:
+            raise NotReadyError(
+                "The host has an NVIDIA GPU, but NVIDIA's driver is not loaded. "
+                f"Install version {readiness.MIN_DRIVER[13]} or later, and reboot."
+            )
+        major = sysfs.leading_integer(self.driver) or readiness.MIN_DRIVER[13]
+        needed = readiness.MIN_DRIVER[13 if newest >= FIRST_BLACKWELL_ID else 12]
+        if major < needed:
+            raise NotReadyError(
+                f"NVIDIA's driver {self.driver} is older than any image for this card can use. "
+                f"Update it to {needed} or later, and reboot."
+            )
+        return "cuda12" if newest < FIRST_TURING_ID or major < readiness.MIN_DRIVER[13] else "cuda"
+
+
+def parse(text: str) -> Survey:
+    found = Survey()
+    for line in text.splitlines():
+        match line.split():
+            case ["pci", *numbers] if re.fullmatch(r"(0x[0-9a-f]+ ?){3}", " ".join(numbers)):
+                kind, vendor, device = (int(number, 16) for number in numbers)
+                is_amd_card = device in readiness.AMD_CARD_IDS or device == readiness.RYZEN_AI_MAX_ID
+                if kind >> 16 in readiness.GPU_CLASSES and vendor == readiness.NVIDIA_VENDOR:
+                    found.nvidia_ids.append(device)
+                elif kind >> 16 in readiness.GPU_CLASSES and vendor == amd.VENDOR and is_amd_card:
+                    found.amd_ids.append(device)
+            case ["driver", version]:
+                found.driver = version
+            case ["boot", boot]:
+                found.boot = boot
+            case ["wsl"]:
+                found.wsl = True
+            # A partition's render node has no card behind it, and so no vendor.
+            case ["node", path, group, maker] if group.isdecimal() and maker in (
+                "none",
+                f"{amd.VENDOR:#06x}",
+            ):
+                found.nodes[path] = int(group)
+    return found
+
+
+def survey(engine: Engine, image: str | None = None) -> Survey | None:
+    """None for an engine elsewhere that has no image to look with: `image`, or any of ours."""
+    script = resources.files(__package__).joinpath("survey.sh").read_text()
+    if engine.tunnel:
+        return parse(engine.tunnel.shell(script))
+    if engine.is_here:
+        variables = {"PATH": os.defpath, "root": os.environ.get(sysfs.ROOT_VARIABLE, "")}
+        done = subprocess.run(["/bin/sh", "-c", script], env=variables, capture_output=True, text=True)
+        return parse(done.stdout)
+    if image is None and engine.info:
+        image = next((ours["Id"] for ours in labels.our_images(engine)), None)
+    if image is None:
+        return None
+    # The container may list the nodes. It may not open them.
+    dev = Mount("/host-dev", "/dev", type="bind", read_only=True)
+    return parse(_probe(engine, image, f"dev=/host-dev\n{script}", mounts=[dev]))
+
+
+def may_lock_memory(engine: Engine, image: str) -> bool:
+    """An engine that may not raise the limit says so only when a container starts."""
+    try:
+        said = _probe(engine, image, "ulimit -l", ulimits=[Ulimit(name="memlock", soft=-1, hard=-1)])
+    except APIError as error:
+        if re.search("rlimit|ulimit", words(error), re.IGNORECASE):
+            return False
+        raise
+    return said.strip() == "unlimited"
+
+
+def _probe(engine: Engine, image: str, script: str, **settings: Any) -> str:
+    api, name = engine.api, scratch_name()
+    common: dict[str, Any] = {
+        "network_mode": "none",
+        "cap_drop": ["ALL"],
+        "log_config": {"type": "json-file"},
+    }
+    try:
+        api.create_container(
+            image,
+            ["-c", script],
+            entrypoint=["/bin/sh"],
+            name=name,
+            labels=labels.marks(name),
+            host_config=api.create_host_config(**common | settings),
+        )
+        api.start(name)
+        api.wait(name, timeout=PROBE_TIMEOUT_S)
+        output = b"".join(data for stream, data in frames(engine, name) if stream == STDOUT)
+    finally:
+        remove(engine, name)
+    return output.decode(errors="replace")

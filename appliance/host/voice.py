@@ -1,0 +1,59 @@
+"""What is printed for one host: bench-host's own lines, and its container's output."""
+
+import contextlib
+import os
+import sys
+import threading
+
+from appliance.report.text import plain
+
+STDOUT, STDERR = 1, 2
+_one_at_a_time = threading.Lock()
+
+
+def write(stream: int, data: bytes) -> None:
+    """A closed pipe or terminal is passed over: it must not cost the results."""
+    with _one_at_a_time, contextlib.suppress(OSError):
+        while data:
+            data = data[os.write(stream, data) :]
+
+
+class Voice:
+    """With a `name`, every line starts with it, so that several hosts can share a terminal."""
+
+    def __init__(self, name: str | None = None) -> None:
+        self._prefix = f"[{plain(name)}] ".encode() if name else b""
+        self._unfinished = {STDOUT: b"", STDERR: b""}
+        self.kept: bytearray | None = None
+        """When set, it gets the container's standard output, and the terminal does not."""
+
+    def say(self, text: str, stream: int = STDERR) -> None:
+        lines = (
+            f"{plain(line)}\n".encode(sys.stderr.encoding, "backslashreplace") for line in text.split("\n")
+        )
+        write(stream, b"".join(self._prefix + line for line in lines))
+
+    def report(self, text: str) -> None:
+        self.say(text, STDOUT)
+
+    def relay(self, stream: int, data: bytes) -> None:
+        if stream == STDOUT and self.kept is not None:
+            self.kept += data
+        elif not self._prefix:
+            write(stream, data)
+        else:
+            *lines, self._unfinished[stream] = (self._unfinished[stream] + data).split(b"\n")
+            write(stream, b"".join(self._prefix + line + b"\n" for line in lines))
+
+    def finish(self) -> None:
+        for stream, rest in self._unfinished.items():
+            if rest:
+                self.relay(stream, b"\n")
+
+
+def size(count: float) -> str:
+    """In powers of 1000, as Docker gives sizes."""
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{count:.0f} B"

@@ -1,0 +1,54 @@
+"""Staying with a running container until it ends."""
+
+import contextlib
+import shlex
+import signal
+import time
+from collections.abc import Callable, Sequence
+
+from docker.errors import APIError, NotFound
+
+from appliance.errors import NotReadyError
+from appliance.host.engine import Engine
+from appliance.host.fleet import POLL_S
+from appliance.host.logs import Follower
+from appliance.host.problems import ENGINE_ERRORS, words
+from appliance.host.voice import Voice
+
+# Asking, where the engine could be waited on, is what notices a host that has gone. It is done seldom, so
+# that it takes nothing from the machine that is being measured.
+SLOWEST_POLL_S = 2.0
+
+
+def watch(engine: Engine, name: str, voice: Voice, signals: Callable[[], Sequence[int]]) -> int:
+    """Show its output, and return its exit code. The first of `signals` is passed on; a second kills."""
+    follower, sent, pause_s = Follower(engine, name, voice), 0, POLL_S
+    try:
+        while (state := engine.api.inspect_container(name)["State"])["Status"] not in (
+            "exited",
+            "stopped",
+            "dead",
+        ):
+            deadline, pause_s = time.monotonic() + pause_s, min(pause_s * 1.1, SLOWEST_POLL_S)
+            while time.monotonic() < deadline and len(signals()) == sent:
+                time.sleep(POLL_S)
+            if len(received := signals()) > sent:
+                sent, pause_s = len(received), POLL_S
+                voice.say(
+                    "Stopping; what has finished is kept. Ctrl-C again kills it."
+                    if sent == 1
+                    else "Killing it."
+                )
+                with contextlib.suppress(APIError):  # it has just ended
+                    engine.api.kill(name, signal.Signals(received[0] if sent == 1 else signal.SIGKILL).name)
+    except ENGINE_ERRORS as error:
+        collect = shlex.join(["bench-host", "collect", *engine.address.flag])
+        what = "The container was removed" if isinstance(error, NotFound) else "The engine stopped answering"
+        raise NotReadyError(
+            f"{what} during the run ({words(error)}). The results so far are in the volume {name}: "
+            f"fetch them with `{collect}`."
+        ) from None
+    follower.finish()
+    if state.get("OOMKilled"):
+        voice.say("The kernel killed a process in the container, for lack of memory.")
+    return int(state["ExitCode"])
