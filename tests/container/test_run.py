@@ -40,6 +40,10 @@ def statuses(result):
     return {row["name"]: row["status"] for row in result["rows"]}
 
 
+def cannot_run_here(name):
+    return name.split("-")[-1] in ("tf32", "multinode")
+
+
 def assert_not_ready(done, *phrases):
     assert done.code == 3
     assert "Traceback" not in done.said
@@ -49,7 +53,7 @@ def assert_not_ready(done, *phrases):
 
 def test_every_row_runs_with_no_network_no_mount_and_the_default_shared_memory(start, image, tmp_path):
     names = [entry["name"] for entry in json.loads(start("list", "--suite", "all", "--json").wait().stdout)]
-    container = start(*ON_CPU, "--suite", "all", "--duration", "0.2")
+    container = start(*ON_CPU, "--workers", "2", "--suite", "all", "--duration", "0.2")
     done = container.wait()
     assert done.code == 0
 
@@ -63,9 +67,10 @@ def test_every_row_runs_with_no_network_no_mount_and_the_default_shared_memory(s
     result = read_result(tmp_path / "results")
     assert result["status"] == "complete"
     assert "resnet50" in names
-    assert statuses(result) == {name: "skipped" if name.split("-")[-1] == "tf32" else "ok" for name in names}
+    assert statuses(result) == {name: "skipped" if cannot_run_here(name) else "ok" for name in names}
     commit = dict(setting.split("=", 1) for setting in image["Config"]["Env"])["BENCH_COMMIT"]
     assert result["software"]["commit"] == (commit or None)
+    assert result["software"]["image_digest"] is None
 
 
 def test_a_read_only_root_and_an_unknown_user_write_to_a_mounted_folder(start, mountable):

@@ -1,0 +1,39 @@
+"""Build README.md and docs/ as a site: `docs_site.py FOLDER`. Run it as `make site`.
+
+The checkout's layout is kept, so that the links between the README and the pages hold in both.
+"""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def title(page: Path) -> str:
+    heading = re.search(r"^# (.+)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return heading[1].replace("`", "") if heading else page.stem
+
+
+def build(site: Path) -> int:
+    pages = [{title(page): f"docs/{page.name}"} for page in sorted((ROOT / "docs").glob("*.md"))]
+    settings = {
+        "site_name": "bench",
+        "site_dir": str(site.resolve()),
+        "docs_dir": "pages",
+        "theme": {"name": "readthedocs", "highlightjs": False},
+        "nav": [{"Overview": "README.md"}, *pages],
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(ROOT / "docs", Path(folder, "pages/docs"))
+        shutil.copy(ROOT / "README.md", Path(folder, "pages"))
+        Path(folder, "mkdocs.yml").write_text(json.dumps(settings))
+        return subprocess.run([sys.executable, "-m", "mkdocs", "build"], cwd=folder).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(build(Path(sys.argv[1])) if len(sys.argv) == 2 else __doc__)

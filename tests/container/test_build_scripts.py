@@ -1,0 +1,150 @@
+"""The parts of building and publishing that need no engine."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from appliance import __version__
+from scripts.image.install_torch import index_options
+from scripts.old_nightlies import old_nightlies
+
+ROOT = Path(__file__).resolve().parents[2]
+PINS = dict(re.findall(r"^(\S+)==(\S+)$", (ROOT / "requirements/cuda.txt").read_text(), re.MULTILINE))
+LIBRARY_BYTES = 30_000_000
+
+
+def steps(name):
+    text = (ROOT / name).read_text().replace("\\\n", "")
+    return [" ".join(line.split()) for line in text.splitlines() if line and not line.startswith("#")]
+
+
+def test_the_dockerfiles_differ_only_in_vendor_and_jax():
+    expected = "\n".join(step for step in steps("Dockerfile.cuda") if "jax.txt" not in step)
+    for cuda, rocm in {
+        "VARIANT=cuda": "VARIANT=rocm",
+        ",jax": "",
+        " NVIDIA_DRIVER_CAPABILITIES=compute,utility": "",
+        "NVIDIA": "AMD",
+    }.items():
+        expected = expected.replace(cuda, rocm)
+    assert steps("Dockerfile.rocm") == expected.splitlines()
+
+
+def test_compose_names_this_version():
+    tags = re.findall(r":-bench:(\S+)\}", (ROOT / "compose/compose.yaml").read_text())
+    assert tags == [f"{__version__}-cuda", f"{__version__}-rocm"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "file", "tag"),
+    [
+        ([], "cuda", f"{__version__}-cuda"),
+        (["VARIANT=cuda12", "RELEASE=nightly-20260102"], "cuda", "nightly-20260102-cuda12"),
+        (["VARIANT=rocm", "ANY_TORCH=1"], "rocm", f"{__version__}-rocm-anytorch"),
+        (["TORCH_NIGHTLY=1"], "cuda", f"{__version__}-cuda-torchnightly"),
+    ],
+)
+def test_only_the_pinned_cuda_image_is_called_plain_bench(settings, file, tag):
+    command = ["make", "--dry-run", "image", *settings]
+    printed = subprocess.check_output(command, cwd=ROOT, env={"PATH": os.environ["PATH"]}, text=True)
+    assert f"--file Dockerfile.{file} " in printed
+    assert re.findall(r"--tag (\S+)", printed) == [f"bench:{tag}", *([] if settings else ["bench"])]
+
+
+@pytest.mark.parametrize(
+    ("source", "nightly", "ending"),
+    [("cuda", False, ""), ("cuda12", False, "/whl/cu126"), ("cuda", True, "/whl/nightly/cu130 --pre")],
+)
+def test_the_index_of_each_variant(source, nightly, ending):
+    assert " ".join(index_options(source, nightly)).rpartition("pytorch.org")[2] == ending
+
+
+def publish(index, name, version, files):
+    (index / name).mkdir(parents=True, exist_ok=True)
+    record = f"{name}-{version}.dist-info"
+    with zipfile.ZipFile(
+        index / name / f"{name}-{version}-py3-none-any.whl", "w", zipfile.ZIP_DEFLATED
+    ) as wheel:
+        wheel.writestr(f"{record}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+        wheel.writestr(f"{record}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr(f"{record}/RECORD", "")
+        for path, content in files.items():
+            wheel.writestr(path, content)
+    links = (f'<a href="{path.name}">{path.name}</a>' for path in (index / name).glob("*.whl"))
+    (index / name / "index.html").write_text("".join(links))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("nightly", "expected"), [("", PINS["torch"]), ("20260102", "9.0.dev1")])
+def test_a_vendors_torch_that_is_too_large_is_installed_over_two_layers(tmp_path, nightly, expected):
+    libraries = {f"torch/lib/{name}.so": name.encode() * LIBRARY_BYTES for name in "ab"}
+    for version in (PINS["torch"], "9.0.dev1"):
+        publish(tmp_path / "index", "torch", f"{version}+rocm7.2", libraries)
+    publish(tmp_path / "index", "torchvision", f"{PINS['torchvision']}+rocm7.2", {})
+    for file in ("scripts/image/install_torch.py", "requirements/cuda.txt"):
+        shutil.copy(ROOT / file, tmp_path)
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    (site,) = tmp_path.glob("venv/lib/*/site-packages")
+    environment = {
+        "TORCH_SOURCE": (tmp_path / "index").as_uri(),
+        "TORCH_NIGHTLY": nightly,
+        "LAYER_BYTES": str(2 * LIBRARY_BYTES),
+        "PIP_CONFIG_FILE": os.devnull,
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    }
+
+    def after(step):
+        command = [tmp_path / "venv/bin/python", tmp_path / "install_torch.py", step]
+        subprocess.run(command, env=environment, check=True)
+        return {str(path.relative_to(site)): path.read_bytes() for path in site.glob("torch/lib/*")}
+
+    assert len(after("first")) == 1
+    assert after("rest") == libraries
+    assert (site / f"torch-{expected}+rocm7.2.dist-info").is_dir()
+
+
+@pytest.mark.parametrize(
+    ("variant", "cuda", "hip", "accepted"),
+    [
+        ("cuda", "13.0", None, True),
+        ("cuda", "12.6", None, False),
+        ("cuda", None, None, False),
+        ("cuda12", "12.6", None, True),
+        ("cuda12", "13.0", None, False),
+        ("rocm", None, "7.2.1", True),
+        ("rocm", "13.0", None, False),
+    ],
+)
+def test_a_torch_of_another_vendor_fails_the_build_unless_meant(tmp_path, variant, cuda, hip, accepted):
+    (tmp_path / "torch.py").write_text(f"__version__ = '2'\nclass version: cuda, hip = {cuda!r}, {hip!r}")
+
+    def passes(**more):
+        environment = {"PYTHONPATH": str(tmp_path), "VARIANT": variant, **more}
+        return (
+            subprocess.run(
+                [sys.executable, ROOT / "scripts/image/check_torch.py"], env=environment
+            ).returncode
+            == 0
+        )
+
+    assert passes() == accepted
+    assert passes(ANY_TORCH="1")
+
+
+def test_only_old_nightlies_are_pruned():
+    tags = [
+        ["nightly-20260103-cuda"],
+        ["nightly-20260101-cuda"],
+        ["nightly-20260102-cuda"],
+        ["nightly-20250101-rocm"],
+        ["nightly-20250101-cuda", "0.1.0-cuda"],
+        [],
+    ]
+    versions = [{"id": n, "metadata": {"container": {"tags": each}}} for n, each in enumerate(tags)]
+    assert old_nightlies(versions, keep=2) == [1]
