@@ -27,6 +27,26 @@ class Validate(BaseModel):
     benchmarks: list[Benchmark]
 
 
+class Address(BaseModel):
+    host: str
+    port: int
+
+
+class Place(BaseModel):
+    """A rank's place in a job. Ranks are numbered node by node."""
+
+    rank: int
+    world_size: int
+    nodes: int
+    meeting: str  # a file on one node, else a prefix in the store at `store`
+    store: Address | None = None
+    limit_s: float  # for the whole job
+
+    @property
+    def local_rank(self) -> int:
+        return self.rank % (self.world_size // self.nodes)
+
+
 class Measure(BaseModel):
     task: Literal["measure"] = "measure"
     benchmark: Benchmark  # with the batch to try
@@ -37,6 +57,8 @@ class Measure(BaseModel):
     cpus: int
     seed: int
     scratch: str
+    device_count: int = 1  # that this process drives
+    place: Place | None = None
 
 
 Task = Annotated[Probe | Validate | Measure, Field(discriminator="task")]

@@ -6,7 +6,7 @@ A workload is a module with `run(config, ctx)`, a generator that builds its mode
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -31,6 +31,20 @@ class Step:
 
     items: float
     loss: torch.Tensor | float | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    """A short measurement that follows the main one, such as another message size.
+
+    Every rank of a job adds as many, in the same order. Cases of one name are summed over ranks, and a
+    rank that has no part in one gives it no name.
+    """
+
+    name: str | None
+    steps: Iterator[Step]
+    size_bytes: int | None = None
+    members: tuple[str, ...] = ()  # the devices that take part, where a slow case points at one of them
 
 
 class WrongResultError(Exception):
@@ -59,6 +73,8 @@ class Record:
     strategy: str | None = None
     compiled: bool = False
     warnings: list[str] = field(default_factory=list)
+    rates: dict[str, tuple[str, float]] = field(default_factory=dict)
+    peak_memory_mib: float | None = None  # for work that torch's allocator does not see
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,16 +82,24 @@ class Context:
     """Where and how a workload runs. torch is seeded before `run` is called."""
 
     device: torch.device
-    batch_size: int  # per device
+    batch_size: int  # this device's; it can be 0 where a job's batch is split
     precision: Precision
     scratch: Path  # a folder that the workers of a run share, removed afterwards
     rank: int = 0
     world_size: int = 1
+    nodes: int = 1  # ranks are numbered node by node, as many on each
+    strategy: str | None = None  # in a job, where torch.distributed is up
+    device_count: int = 1  # more only with `one_process`
     cpus: int = 1  # this worker's share of the CPUs that the container really has
     compile: bool = False
     record: Record = field(default_factory=Record)
     watchers: list[Watcher] = field(default_factory=list)
     final_checks: list[Callable[[], None]] = field(default_factory=list)
+    cases: list[Case] = field(default_factory=list)
+
+    def note_rate(self, key: str, unit: str, per_item: float) -> None:
+        """Have the row give its rate in `unit` too, of which one of its own items is `per_item`."""
+        self.record.rates[key] = unit, per_item
 
     def note_inputs(self, **tensors: torch.Tensor) -> None:
         """Record the shapes fed to the model. The data helpers do this for what they make."""

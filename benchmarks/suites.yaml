@@ -1,5 +1,6 @@
 # Each benchmark with its weight in the Score. `all`, which is every benchmark, needs no entry.
 suites:
+  # milabench's suite of August 2024.
   standard:
     fp32: 0
     tf32: 0
@@ -7,7 +8,66 @@ suites:
     bf16: 0
     resnet50: 1
     resnet50-noio: 0
+    resnet152-ddp-gpus: 0
+    lightning: 0
+    lightning-gpus: 1
+    convnext_large-fp32: 0
+    convnext_large-tf32: 0
+    convnext_large-fp16: 0
+    convnext_large-tf32-fp16: 3
+    regnet_y_128gf: 2
+    focalnet: 2
     bert-fp32: 0
     bert-tf32: 0
     bert-fp16: 0
     bert-tf32-fp16: 3
+    t5: 2
+    reformer: 1
+    whisper: 1
+    llama: 1
+    llm-lora-single: 1
+    llm-lora-ddp-gpus: 1
+    llm-lora-mp-gpus: 1
+    llm-full-mp-gpus: 1
+    diffusion-single: 0
+    diffusion-gpus: 1
+    dinov2-giant-single: 0
+    dinov2-giant-gpus: 1
+    super-slomo: 1
+    dimenet: 0
+    recursiongfn: 0
+    torchatari: 0
+    brax: 1
+
+  # milabench's suite of October 2023.
+  classic:
+    resnet50: 1
+    resnet152: 1
+    resnet152-multi: 5
+    convnext_large-fp32: 0
+    convnext_large-tf32: 0
+    convnext_large-fp16: 0
+    convnext_large-tf32-fp16: 3
+    regnet_y_128gf: 2
+    focalnet: 2
+    davit_large: 1
+    davit_large-multi: 5
+    bert-fp32: 0
+    bert-tf32: 0
+    bert-fp16: 0
+    bert-tf32-fp16: 3
+    t5: 2
+    reformer: 1
+    whisper: 1
+    rwkv: 1
+    opt-1_3b: 5
+    opt-1_3b-multinode: 10
+    opt-6_7b: 5
+    opt-6_7b-multinode: 10
+    super-slomo: 1
+    stargan: 1
+    dlrm: 1
+
+  quick: {bf16: 0, resnet50-noio: 1, bert-tf32-fp16: 1, all-reduce: 0}
+  inference: ["infer-*", "llm-prefill*", "llm-decode*"]
+  scaling: ["scaling-*"]

@@ -16,7 +16,7 @@ Family = dict[str, Entry]
 INTRODUCTION = """\
 # Benchmarks
 
-<!-- Written by `python scripts/benchmarks_page.py`. Edit that script or benchmarks/*/catalog.yaml. -->
+<!-- Written by `python scripts/benchmarks_page.py`. Edit that script or the YAML files under benchmarks/. -->
 
 Every model is the real architecture at its real size, with seeded random weights and generated data, so
 nothing is downloaded. Each row also has a tiny form, which runs the same code on small shapes and is the
@@ -25,7 +25,7 @@ default on the CPU. Rows that differ only in precision, batch or number of devic
 
 | Column | Meaning |
 |---|---|
-| Batch | Per device. |
+| Batch | Per device, unless it says "a job". |
 | Plan | `each`: an independent worker on every GPU. `all`: one job over a node's GPUs. `nodes`: one job \
 over several nodes. |
 | Parameters | Of all the row's models, frozen ones included. |
@@ -81,8 +81,9 @@ def distinct(values: Iterable[object]) -> str:
 
 def plan(entries: Sequence[Entry]) -> str:
     devices = distinct(entry.devices for entry in entries)
-    strategy = distinct(getattr(entry, "strategy", None) for entry in entries)
-    return distinct([entries[0].plan, strategy != "single" and strategy, devices and f"on {devices} GPUs"])
+    trained = [entry for entry in entries if entry.plan != "each" and "training" in entry.tags]
+    strategy = distinct(entry.strategy for entry in trained)
+    return distinct([entries[0].plan, strategy, devices and "on 1, 2, 4, ... and all GPUs"])
 
 
 def memory(entry: Entry) -> str | None:
@@ -115,7 +116,7 @@ def columns(catalog: Catalog, family: Family) -> dict[str, str]:
     return {
         "Name": names(family),
         "Model and shapes": entries[0].description,
-        "Batch": distinct(entry.batch_size for entry in entries),
+        "Batch": distinct(entry.batch_size for entry in entries) + " a job" * (entries[0].batch_per == "job"),
         "Precision": distinct(entry.precision for entry in entries),
         "Plan": plan(entries),
         "Unit": str(entries[0].unit),

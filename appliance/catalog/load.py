@@ -2,7 +2,9 @@
 
 import itertools
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from fnmatch import filter as matching
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ BUILT_IN = Path(__file__).resolve().parents[2] / "benchmarks"
 EVERYTHING = "all"
 # What an axis adds to a name that does not place it itself.
 SUFFIXES = {"precision": "-{precision}", "devices": "-g{devices}", "batch_size": "-b{batch_size}"}
+USUAL_DEVICES = 8  # where the machine is not looked at
 
 
 @dataclass
@@ -23,6 +26,7 @@ class Catalog:
     entries: dict[str, Entry] = field(default_factory=dict)
     suites: dict[str, dict[str, float]] = field(default_factory=dict)
     timing: Timing = field(default_factory=Timing)
+    device_counts: Sequence[int] = ()  # what `devices: doubling` stands for
     own: list[str] = field(default_factory=list)  # the user's entries, if any of them is new
 
     def benchmark(self, name: str, size: Size, weight: float | None = None) -> Benchmark:
@@ -43,9 +47,18 @@ class Catalog:
         return Benchmark(**values)
 
 
-def load_catalog(config: Path | None = None) -> Catalog:
-    catalog = Catalog()
-    for path in [*sorted(BUILT_IN.glob("*/catalog.yaml")), BUILT_IN / "suites.yaml"]:
+def load_catalog(
+    config: Path | None = None, devices: int = USUAL_DEVICES, named: Iterable[str] = ()
+) -> Catalog:
+    """For a machine of `devices`. Rows for another count exist too if a word in `named` asks for them."""
+    counts = {devices, *(2**power for power in range(devices.bit_length()))}
+    counts |= {int(count) for word in named for count in re.findall(r"-g([1-9][0-9]{0,3})\b", word)}
+    catalog = Catalog(device_counts=sorted(counts))
+    for path in [
+        *sorted(BUILT_IN.glob("*/catalog.yaml")),
+        BUILT_IN / "parallel.yaml",
+        BUILT_IN / "suites.yaml",
+    ]:
         _add(catalog, path, built_in=True)
     if config is not None:
         _add(catalog, config, built_in=False)
@@ -74,16 +87,26 @@ def _add(catalog: Catalog, path: Path, *, built_in: bool) -> None:
 def _add_entries(catalog: Catalog, file: CatalogFile, folder: Path) -> list[str]:
     names: list[str] = []
     for key, entry in file.benchmarks.items():
-        for name, given in _expand(key, entry).items():
+        for name, given in _expand(key, entry, catalog.device_counts).items():
             if not re.fullmatch(NAME_PATTERN, name):
                 raise ValueError(f"{name!r} is not a name: use up to 100 letters, digits, '-', '_' and '.'.")
             if "workload" in given:
                 given["workload"] = _locate(name, given["workload"], folder)
             base = catalog.entries.get(name)
+            if like := given.pop("like", None):
+                if like not in catalog.entries:
+                    raise ValueError(
+                        f"{name}: there is no {like!r} to be like.{nearest(like, catalog.entries)}"
+                    )
+                base = catalog.entries[like]
+            elif base and base.fixed_batch:
+                _keep_batch(name, base, given)
             merged = Entry.model_validate(_override(base, given) if base else given)
             if missing := [key for key in ("workload", "unit") if getattr(merged, key) is None]:
                 hint = "" if merged.workload else nearest(name, catalog.entries)
                 raise ValueError(f"the new benchmark {name!r} needs `{'` and `'.join(missing)}`.{hint}")
+            if conflict := merged.conflict():
+                raise ValueError(f"{name}: {conflict}.")
             catalog.entries[name] = merged
             if "weight" in given:
                 for suite in catalog.suites.values():
@@ -100,17 +123,20 @@ def _add_suites(catalog: Catalog, file: CatalogFile) -> None:
     for suite, members in file.suites.items():
         if suite == EVERYTHING:
             raise ValueError(f"the suite {EVERYTHING!r} is always every benchmark; choose another name.")
-        for name in members:
-            if name not in catalog.entries:
-                raise ValueError(f"suites.{suite}: no benchmark {name!r}.{nearest(name, catalog.entries)}")
-        own_weights = {name: catalog.entries[name].weight for name in members}
+        own_weights: dict[str, float] = {}
+        for word in members:
+            if not (names := matching(catalog.entries, word)):
+                raise ValueError(f"suites.{suite}: no benchmark {word!r}.{nearest(word, catalog.entries)}")
+            own_weights |= {name: catalog.entries[name].weight for name in names}
         catalog.suites[suite] = dict(members) if isinstance(members, dict) else own_weights
 
 
-def _expand(key: str, entry: Entry) -> dict[str, dict[str, Any]]:
+def _expand(key: str, entry: Entry, device_counts: Sequence[int]) -> dict[str, dict[str, Any]]:
     """The keys that the file gives, for each name that the entry's matrix makes."""
     given = entry.model_dump(exclude_unset=True, exclude={"matrix"})
     axes = entry.matrix.model_dump(exclude_none=True) if entry.matrix else {}
+    if axes.get("devices") == "doubling":
+        axes["devices"] = device_counts
     if both := sorted(set(axes) & set(given)):
         raise ValueError(f"{key}: `{both[0]}` is given both directly and in `matrix`.")
     template = key + "".join(SUFFIXES[axis] for axis in axes if f"{{{axis}}}" not in key)
@@ -120,7 +146,8 @@ def _expand(key: str, entry: Entry) -> dict[str, dict[str, Any]]:
         for axis, value in point.items():
             name = name.replace(f"{{{axis}}}", str(value))
         rows[name] = given | point
-        if "batch_size" in point:  # a row named for its batch keeps it in the tiny form
+        if "batch_size" in point:  # a row named for its batch keeps it, in the tiny form too
+            rows[name]["fixed_batch"] = True
             rows[name]["tiny"] = given.get("tiny", {}) | {"batch_size": point["batch_size"]}
     return rows
 
@@ -136,6 +163,12 @@ def _locate(name: str, workload: str | None, folder: Path) -> str | None:
     if not all(part.isidentifier() for part in workload.split(".")):
         raise ValueError(f"{name}: the workload {workload!r} is neither a .py file nor a module name.")
     return workload
+
+
+def _keep_batch(name: str, base: Entry, given: dict[str, Any]) -> None:
+    batches = {keys.get("batch_size", base.batch_size) for keys in (given, given.get("tiny", {}))}
+    if batches != {base.batch_size}:
+        raise ValueError(f"{name} stands for batch {base.batch_size}; give another batch another name.")
 
 
 def _override(base: Entry, given: dict[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 Size = Literal["full", "tiny"]
-Plan = Literal["each"]
+Plan = Literal["each", "all", "nodes"]
+Strategy = Literal["ddp", "fsdp", "fsdp-offload", "zero1", "zero2", "zero3"]
 PrecisionName = Literal["fp32", "tf32", "fp16", "tf32-fp16", "bf16", "bf16-weights"]
 
 # Names become file names and words on a command line.
@@ -75,22 +76,37 @@ class Matrix(Section):
     """Values to expand one entry over. The name may place them, as in `bert-{precision}`."""
 
     precision: Annotated[list[PrecisionName], Field(min_length=1)] | None = None
-    devices: Annotated[list[Count], Field(min_length=1)] | None = None
+    devices: Annotated[list[Count], Field(min_length=1)] | Literal["doubling"] | None = None
+    """`doubling` is 1, 2, 4, ... and all of the machine's."""
     batch_size: Annotated[list[Count], Field(min_length=1)] | None = None
 
 
 class Entry(Section):
-    """One benchmark. A new one needs `workload` and `unit`; an override gives only what changes."""
+    """A new benchmark needs `workload` and `unit`, or `like`. An override gives only what changes."""
 
+    like: Name | None = None
+    """Start from this earlier benchmark, and change the keys given."""
     workload: Annotated[str, Field(min_length=1)] | None = None
     """A Python file, relative to this one, or a dotted module name."""
     unit: Annotated[str, Field(min_length=1, max_length=40)] | None = None
     description: str = ""
     batch_size: Count | None = None
     """Per device. Without one the workload gets 1, and `--batch-size` and out-of-memory leave it alone."""
+    batch_per: Literal["device", "job"] = "device"
+    """`job` splits `batch_size` over the ranks, as evenly as it goes."""
+    fixed_batch: bool = False
+    """Nothing changes the batch, and the row is skipped if it does not fit. A `matrix` of batches sets it."""
     plan: Plan = "each"
+    """`each`: a worker of its own on every device. `all`: one job over a node. `nodes`: over all nodes."""
+    strategy: Strategy = "ddp"
+    """How `Trainer` spreads a model over the ranks of a job."""
+    one_process: bool = False
+    """Under `all`, one process owns every device and waits for them itself, as JAX does."""
+    latency: bool = False
+    """Wait for each step to end on every rank, and time it alone on the host's clock."""
     devices: Count | None = None
-    """Run on this many devices instead of all."""
+    """Run on this many of a node's devices instead of all."""
+    min_devices: Count = 1
     precision: PrecisionName | None = None
     exact_precision: bool = False
     """Run the 16-bit type even on a CPU that is slow in it, where a model would be given fp32."""
@@ -111,13 +127,21 @@ class Entry(Section):
     revision: Count = 1
     """Raise it when the workload's code changes the work, so that older results no longer compare."""
 
+    def conflict(self) -> str | None:
+        """Why its keys do not go together, if they do not."""
+        if self.plan == "each" and (self.strategy != "ddp" or self.batch_per == "job"):
+            return "`strategy` and `batch_per` need `plan: all` or `plan: nodes`"
+        if self.one_process and (self.plan != "all" or self.latency):
+            return "`one_process` needs `plan: all`, and does not go with `latency`"
+        return None
+
 
 class CatalogFile(Section):
     """A catalog: the built-in one, or the file given to `--config`."""
 
     benchmarks: dict[str, Entry] = {}
-    suites: dict[Name, dict[Name, Weight] | list[Name]] = {}
-    """Each suite's benchmarks with their weights, or a list that keeps the entries' own."""
+    suites: dict[Name, dict[Name, Weight] | list[str]] = {}
+    """Each suite's benchmarks with their weights, or a list of names and globs, which keep their own."""
     timing: Timing = Timing()
     """Limits for every benchmark."""
 
@@ -130,8 +154,14 @@ class Benchmark(Section):
     unit: str
     size: Size
     plan: Plan
+    strategy: Strategy
+    one_process: bool
+    latency: bool
     devices: int | None
+    min_devices: int
     batch_size: int | None
+    batch_per: Literal["device", "job"]
+    fixed_batch: bool
     precision: PrecisionName | None
     exact_precision: bool
     params: dict[str, JsonValue]
@@ -150,6 +180,9 @@ class Benchmark(Section):
     def definition(self) -> dict[str, Any]:
         """What decides the work done. Where a user's file lies is no part of it."""
         keys = {"unit", "size", "plan", "devices", "batch_size", "precision", "params", "revision"}
+        # A key that is left out at its default leaves the fingerprints of older results as they were.
+        optional = ("strategy", "one_process", "latency", "batch_per")
+        keys |= {key for key in optional if getattr(self, key) != Entry.model_fields[key].default}
         return {"workload": self.file.name if self.file else self.workload} | self.model_dump(include=keys)
 
     def fingerprint(self) -> str:

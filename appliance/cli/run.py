@@ -1,5 +1,6 @@
 """`bench run`."""
 
+import os
 import shlex
 import socket
 import sys
@@ -21,6 +22,7 @@ Examples:
   bench run --device cpu                       tiny rows, to try bench with no GPU
   bench run --config mine.yaml                 your own workloads
   bench run --run-name nightly --resume        finish an interrupted run
+  bench run --nodes 2 --node-rank 0 --rendezvous node0:29500      and rank 1 on the other node
 """
 
 
@@ -40,6 +42,15 @@ def run(
     gpus: Annotated[str | None, _option("Where", "0,1", "GPUs by index or UUID. Default: all.")] = None,
     workers: Annotated[
         int | None, _option("Where", "N", "CPU workers, which stand in for N GPUs. Default: 1.", min=1)
+    ] = None,
+    nodes: Annotated[
+        int | None, _option("Where", "N", "Nodes in the run. Default: 1, or the Slurm step's.", min=1)
+    ] = None,
+    node_rank: Annotated[
+        int | None, _option("Where", "R", "This node's, from 0. Default: Slurm's or Kubernetes'.", min=0)
+    ] = None,
+    rendezvous: Annotated[
+        str | None, _option("Where", "HOST:PORT", "Where node 0 listens; the same on every node.")
     ] = None,
     size: Annotated[
         Literal["full", "tiny"] | None, _option("How", None, "Default: full on GPUs, tiny on the CPU.")
@@ -75,6 +86,7 @@ def run(
     from appliance.runner import image
     from appliance.runner import run as runner
     from appliance.runner.options import Options
+    from appliance.runner.scheduler import find_nodes
 
     options = Options(
         suite=suite,
@@ -90,6 +102,7 @@ def run(
         timeout_s=timeout,
         repeat=repeat,
         compile=compile_,
+        nodes=find_nodes(nodes, node_rank, rendezvous, os.environ),
         output=output or image.default_output(),
         run_name=run_name,
         resume=resume,

@@ -37,6 +37,9 @@ class LiveView:
         if self._live:
             self._live.stop()
 
+    def notice(self, text: str) -> None:
+        say(self._out, text)
+
     def started(self, result: Result, folder: Path) -> None:
         for note in [*result.notes, *self._notices]:
             say(self._out, note, "bold yellow")

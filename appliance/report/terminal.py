@@ -1,13 +1,14 @@
 """The closing table, and what stands under it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 
+from appliance.report.grids import in_grid, show_cases, show_grids
 from appliance.report.text import NONE, joined, number, percent, plain, say, show_table, table
 from appliance.results.model import Result, Row
-from appliance.results.score import MAX_FAILURE_RATE
+from appliance.results.score import MAX_FAILURE_RATE, total_score
 from appliance.results.warnings import Caution, parts
 
 COLUMNS = ("bench", "fail", "n", "perf", "unit", "sem%", "std%", "peak_memory", "score", "weight")
@@ -26,6 +27,7 @@ def headline(result: Result) -> str:
         devices = joined(*(f"{count} x {model}" for model, count in models.items())) or "an unknown machine"
     return joined(
         f"{result.name} on {devices}",
+        settings.nodes > 1 and f"node {settings.node_rank} of {settings.nodes}",
         settings.suite and f"suite {settings.suite}",
         "TINY rows, which never compare with full-size ones" if settings.size == "tiny" else "full size",
         settings.compile and "compiled",
@@ -36,15 +38,24 @@ def show_result(out: Console, result: Result) -> None:
     say(out, headline(result), "bold")
     for note in result.notes:
         say(out, note, "yellow")
-    say(out)
-    rows = table(COLUMNS, left=("bench", "unit"))
-    for row in result.rows:
-        rows.add_row(*map(plain, _cells(row)), style=STYLES[row.status])
-    show_table(out, rows)
+    listed = [row for row in result.rows if not in_grid(row)]
+    if listed or not result.rows:
+        rows = table(COLUMNS, left=("bench", "unit"))
+        for row in listed:
+            rows.add_row(*map(plain, _cells(row)), style=STYLES[row.status])
+        say(out)
+        show_table(out, rows)
+    show_grids(out, result.rows, lambda row: "*" * _changed(row))
     say(out, _legend(result), "dim")
+    show_cases(out, result.rows)
+    _show_nodes(out, result)
     say(out)
     _show_totals(out, result)
-    _show_list(out, "Failed", (_failure(row) for row in result.rows if row.status == "failed"), "red")
+    failures = [_failure(row) for row in result.rows if row.status == "failed"]
+    failures += [
+        f"node {n.rank}: {_failure(r)}" for n in result.nodes[1:] for r in n.rows if r.status == "failed"
+    ]
+    _show_list(out, "Failed", failures, "red")
     skipped = _by_text((row.name, row.reason or "") for row in result.rows if row.status == "skipped")
     _show_list(out, "Skipped", (f"{', '.join(names)}: {reason}" for reason, names in skipped.items()))
     _show_list(out, "Warnings", _warnings(result.rows), "yellow")
@@ -80,13 +91,46 @@ def _reduced(row: Row) -> bool:
 def _legend(result: Result) -> str:
     between = any(row.interval == "between-launches" for row in result.rows)
     words = [
-        "perf is per device",
+        _what_perf_is(result.rows),
         "peak_memory is in MiB",
         f"sem% is {'between launches' if between else 'within-run'}",
     ]
     if any(map(_changed, result.rows)):
         words.append("* ran another precision or batch than asked")
-    return "; ".join(words)
+    return "; ".join(words[:3]) + "".join(f"\n{word}" for word in words[3:])
+
+
+def _what_perf_is(rows: Sequence[Row]) -> str:
+    plans = {row.plan == "each" for row in rows}
+    if plans == {False}:
+        return "perf is the whole job's"
+    return "perf is per device" + ", or the whole job's for a job over several" * (len(plans) > 1)
+
+
+def _show_nodes(out: Console, result: Result) -> None:
+    """The table above is node 0's. This Score is of each node's own rows."""
+    if not result.nodes:
+        return
+    nodes = table(("node", "host", "status", *STYLES, "own rows' score"), left=("host", "status"))
+    for node in result.nodes:
+        counts = Counter[str](row.status for row in node.rows)
+        weights = [
+            (p.name, p.weight) for p in result.settings.benchmarks if p.definition.get("plan") != "nodes"
+        ]
+        scores = {row.name: row.score for row in node.rows}
+        score, _ = total_score((scores.get(name), weight) for name, weight in weights)
+        cells = (
+            node.rank,
+            node.machine.hostname or NONE,
+            node.status,
+            *(counts[key] for key in STYLES),
+            number(score),
+        )
+        nodes.add_row(
+            *map(plain, cells), style="red" if counts["failed"] or node.status == "interrupted" else ""
+        )
+    say(out)
+    show_table(out, nodes)
 
 
 def _show_totals(out: Console, result: Result) -> None:
@@ -107,7 +151,8 @@ def _show_totals(out: Console, result: Result) -> None:
 
 
 def _failure(row: Row) -> str:
-    log = next((worker.log for worker in row.devices if worker.status == "failed"), None)
+    failed = [worker for worker in row.devices if worker.status == "failed"]
+    log = next((w.log for w in failed if w.reason and (row.reason or "").endswith(w.reason)), None)
     return f"{row.name}: {row.reason}" + (f" [{log}]" if log else "")
 
 

@@ -1,6 +1,7 @@
 """Works out a row's figures from its workers' traces."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 from statistics import fmean
 from typing import Any
 
@@ -8,49 +9,71 @@ import numpy as np
 
 from appliance.catalog.model import Timing
 from appliance.hardware.telemetry import summarize
+from appliance.results import details
+from appliance.results.jobs import NO_ITEMS, first_failed, joined
 from appliance.results.model import DeviceResult, Row
 from appliance.results.score import row_score
 from appliance.results.statistics import Estimate, across_launches, estimate
-from appliance.results.trace import Sample, Trace
+from appliance.results.trace import Sample, Trace, grouped
 from appliance.results.warnings import Caution, parts
 
 
 def fill_row(row: Row, traces: Sequence[Trace], label: Callable[[int], str]) -> Row:
-    """`row`, which holds what was asked for, with what was measured. A failed worker adds no figure."""
+    """`row`, which holds what was asked for, with what was measured. A failed job adds no figure."""
     workers = [_device_result(trace) for trace in traces]
-    good = [trace for trace in traces if trace.failure is None]
-    n, fail = len(traces), len(traces) - len(good)
+    if row.plan == "each":
+        jobs, counted = list(traces), [trace.failure is None for trace in traces]
+    else:
+        jobs = [joined(ranks) for ranks in grouped(traces, lambda trace: trace.launch)]
+        counted = [any(job.launch == trace.launch and not job.failure for job in jobs) for trace in traces]
+    good = [job for job in jobs if job.failure is None]
+    n, fail = len(jobs), len(jobs) - len(good)
     values: dict[str, Any] = {
         "status": "failed" if fail else "ok",
-        "reason": _reason(traces, label),
+        "reason": _reason(traces, label) or (NO_ITEMS.reason if fail else None),
         "n": n,
         "fail": fail,
         "wrong_result": any(trace.failure and trace.failure.kind == "wrong-result" for trace in traces),
         "devices": workers,
     }
-    if good:
-        passed = [worker for worker in workers if worker.status == "ok"]
-        launches = [_perf(group) for group in _grouped(good, lambda trace: trace.launch)]
-        total = across_launches(_perf(good), launches) if len(launches) > 1 else _side_by_side(good)
-        energies = [worker.energy_per_item_j for worker in passed if worker.energy_per_item_j is not None]
-        warnings = [*row.warnings, *(warning for trace in good for warning in trace.facts.warnings)]
-        warnings += _doubts(total, passed, row.timing or Timing(), label, repeated=len(launches) > 1)
-        values |= good[0].facts.model_dump() | _figures(total, [s for t in good for s in t.during("measure")])
-        values |= {
-            "interval": "between-launches" if len(launches) > 1 else "within-run",
-            "launches": launches,
-            "score": row_score(total.rate, len({trace.device for trace in traces}), n, fail),
-            "peak_memory_mib": max((w.peak_memory_mib for w in passed if w.peak_memory_mib), default=None),
-            "energy_per_item_j": fmean(energies) if len(energies) == len(passed) else None,
-            "warnings": _one_of_each(warnings),
-        }
+    if not good:
+        return row.model_copy(update=values)
+
+    sound, passed = list(compress(traces, counted)), list(compress(workers, counted))
+    facts, measured = good[0].facts, [sample for job in good for sample in job.during("measure")]
+    launches = [_perf(group) for group in grouped(good, lambda trace: trace.launch)]
+    total = across_launches(_perf(good), launches) if len(launches) > 1 else _side_by_side(good)
+    cases = details.cases(sound, summed=row.plan != "each")
+    warnings = [*row.warnings, *(warning for trace in sound for warning in trace.facts.warnings)]
+    warnings += _doubts(total, passed, row.timing or Timing(), label, repeated=len(launches) > 1)
+    warnings += details.doubts(sound, cases, row.unit)
+    values |= facts.model_dump(include={"precision", "input_shapes", "parameters", "strategy", "compiled"})
+    values |= _figures(total, measured)
+    values |= {
+        "interval": "between-launches" if len(launches) > 1 else "within-run",
+        "launches": launches,
+        "launch_summary": details.launch_summary(launches, measured),
+        "metrics": details.metrics(total.rate, facts.rates, latency=values["latency_ms"] is not None),
+        "cases": cases,
+        "loss": details.loss(sound),
+        "transports": sorted({name for trace in sound for name in trace.facts.transports}),
+        "score": row_score(total.rate, len({job.device for job in jobs}), n, fail),
+        "peak_memory_mib": max((w.peak_memory_mib for w in passed if w.peak_memory_mib), default=None),
+        "energy_per_item_j": _energy_per_item_j(passed, measured),
+        "warnings": _one_of_each(warnings),
+    }
     return row.model_copy(update=values)
+
+
+def _energy_per_item_j(workers: Sequence[DeviceResult], measured: Sequence[Sample]) -> float | None:
+    energies = [w.telemetry.energy_j for w in workers if w.telemetry and w.telemetry.energy_j is not None]
+    return sum(energies) / sum(sample.items for sample in measured) if len(energies) == len(workers) else None
 
 
 def _perf(traces: Sequence[Trace]) -> float:
     """Each device's total items over its total time, averaged, so that perf × devices is the machine's."""
     rates = []
-    for group in _grouped(traces, lambda trace: trace.device):
+    for group in grouped(traces, lambda trace: trace.device):
         samples = [sample for trace in group for sample in trace.during("measure")]
         rates.append(sum(sample.items for sample in samples) / sum(sample.seconds for sample in samples))
     return fmean(rates)
@@ -75,7 +98,7 @@ def _device_result(trace: Trace) -> DeviceResult:
     measured, warmup, window = trace.during("measure"), trace.during("warmup"), trace.window()
     telemetry = summarize(trace.readings, *window) if window and trace.readings else None
     figures: dict[str, Any] = {}
-    if trace.failure is None:
+    if trace.failure is None and any(sample.items for sample in measured):  # a rank can be left idle
         own = _estimate(measured)
         figures = _figures(own, measured) | {"effective_samples": own.effective_samples}
         if telemetry and telemetry.energy_j is not None:
@@ -83,6 +106,8 @@ def _device_result(trace: Trace) -> DeviceResult:
     return DeviceResult(
         device=trace.device,
         launch=trace.launch,
+        node=trace.node,
+        rank=trace.rank,
         status="failed" if trace.failure else "ok",
         reason=trace.failure.reason if trace.failure else None,
         samples=len(measured),
@@ -91,6 +116,8 @@ def _device_result(trace: Trace) -> DeviceResult:
         warmup_steps=sum(sample.steps for sample in warmup),
         warmup_s=sum(sample.seconds for sample in warmup) or None,
         peak_memory_mib=trace.facts.peak_memory_mib,
+        allocated_memory_mib=trace.facts.allocated_memory_mib,
+        reserved_memory_mib=trace.facts.reserved_memory_mib,
         telemetry=telemetry,
         log=trace.log,
         **figures,
@@ -108,6 +135,8 @@ def _figures(total: Estimate, samples: Sequence[Sample]) -> dict[str, Any]:
         "sem_pct": None if total.sem is None else 100 * total.sem,
         "std_pct": 100 * float(np.std(rates, ddof=1)) / total.rate if len(rates) > 1 else None,
         "ci95": total.ci95,
+        "step_ms": details.step_ms(samples),
+        "latency_ms": details.latency(samples),
     }
 
 
@@ -125,7 +154,7 @@ def _doubts(
     if not repeated and total.effective_samples < timing.min_effective_samples:
         yield Caution.FEW_SAMPLES.say(f"{total.effective_samples:.1f} effective samples")
     slowed = {
-        f"{label(worker.device)} reported {', '.join(worker.telemetry.slowdown_reasons)}": None
+        f"{_who(worker, workers, label)} reported {', '.join(worker.telemetry.slowdown_reasons)}": None
         for worker in workers
         if worker.telemetry and worker.telemetry.slowdown_reasons
     }
@@ -134,15 +163,23 @@ def _doubts(
 
 
 def _reason(traces: Sequence[Trace], label: Callable[[int], str]) -> str | None:
-    """The first failure, or the first wrong result, with the devices that share it if some do not."""
-    failures = [trace.failure for trace in traces if trace.failure]
-    if not failures:
+    """The failure that explains most, with the devices that share it if some do not."""
+    first = first_failed(traces)
+    if first is None or first.failure is None:
         return None
-    first = min(failures, key=lambda failure: failure.kind != "wrong-result")
-    struck = {trace.device for trace in traces if trace.failure == first}
-    if struck == {trace.device for trace in traces}:
-        return first.reason
-    return f"{', '.join(label(device) for device in sorted(struck))}: {first.reason}"
+    struck = {_who(trace, traces, label): None for trace in traces if trace.failure == first.failure}
+    if len(struck) == len({_who(trace, traces, label) for trace in traces}):
+        return first.failure.reason
+    return f"{', '.join(struck)}: {first.failure.reason}"
+
+
+def _who(
+    worker: Trace | DeviceResult, among: Sequence[Trace | DeviceResult], label: Callable[[int], str]
+) -> str:
+    if worker.rank is None:
+        return label(worker.device)
+    node = f"node {worker.node}, " if any(other.node for other in among) else ""
+    return f"rank {worker.rank} ({node}{label(worker.device)})"
 
 
 def _one_of_each(warnings: Iterable[str]) -> list[str]:
@@ -150,7 +187,3 @@ def _one_of_each(warnings: Iterable[str]) -> list[str]:
     for warning in warnings:
         by_code.setdefault(parts(warning)[0], warning)
     return list(by_code.values())
-
-
-def _grouped(traces: Sequence[Trace], key: Callable[[Trace], int]) -> list[list[Trace]]:
-    return [[trace for trace in traces if key(trace) == value] for value in sorted(set(map(key, traces)))]

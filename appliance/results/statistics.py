@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 BATCHES = 10  # few and long, so that batch means are nearly independent
 MIN_FOR_CORRELATION = 5  # the bias correction divides by n - 3
 MAX_CORRELATION = 0.999
+PASSES_BEYOND = 2  # with fewer beyond it, a percentile is just the maximum
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,15 @@ def correlation(residuals: NDArray[np.float64]) -> float:
         return 0.0
     observed = float((residuals[:-1] * residuals[1:]).sum()) / energy
     return min(max((count * observed + 1) / (count - 3), 0.0), MAX_CORRELATION)
+
+
+def passes_for(percent: int) -> int:
+    return math.ceil(100 * PASSES_BEYOND / (100 - percent))
+
+
+def percentile(values: Sequence[float], percent: int) -> float | None:
+    """Interpolated between the two nearest values. None if there are too few."""
+    return float(np.percentile(values, percent)) if len(values) >= passes_for(percent) else None
 
 
 def t95(freedom: float) -> float:

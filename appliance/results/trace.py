@@ -1,5 +1,6 @@
 """A row's raw record: every sample and reading of every worker. A row's figures follow from it alone."""
 
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from appliance.hardware.model import Reading
@@ -39,7 +40,6 @@ class CaseTrace(Part):
     name: str
     size_bytes: int | None = None
     members: list[str] = []
-    rates: dict[str, Rate] = {}
     samples: list[Sample]
 
 
@@ -86,6 +86,10 @@ class Trace(Part):
             return None
         start = self.started_s + sum(sample.seconds for sample in self.during("warmup"))
         return start, start + sum(sample.seconds for sample in measured)
+
+
+def grouped(traces: Sequence[Trace], key: Callable[[Trace], int]) -> list[list[Trace]]:
+    return [[trace for trace in traces if key(trace) == value] for value in sorted(set(map(key, traces)))]
 
 
 class Traces(Part):

@@ -15,6 +15,7 @@ OUT_OF_MEMORY = re.compile(
     re.IGNORECASE,
 )
 FRAME = re.compile(r'most recent call first\):\s+File "(.+?)", line (\d+) in (\S+)')
+CHATTER = re.compile(r"NCCL INFO|^frame #|^\[Gloo\] Rank")
 MAX_CHARACTERS = 200
 
 
@@ -37,12 +38,18 @@ def silent_end(child: Child) -> Failure:
     else:
         names = {number.value: number.name for number in signal.Signals}
         reason = f"the worker was killed by {names.get(-child.code, -child.code)}{whereabouts(child)}"
-    last = child.log.tail().partition("Fatal Python error")[0].strip().rpartition("\n")[2].strip()
+    lines = child.log.tail().partition("Fatal Python error")[0].splitlines()
+    last = next((line.strip() for line in reversed(lines) if line.strip() and not CHATTER.search(line)), "")
     said = f"; it last said: {last[:MAX_CHARACTERS]}" if last else ""
     return classified(Failure(reason=reason + said))
 
 
-def whereabouts(child: Child) -> str:
-    """The innermost Python frame of the last stack that the worker dumped."""
+def innermost_frame(child: Child) -> tuple[str, str, str] | None:
+    """The file, line and function in the last stack that the worker dumped."""
     frames = FRAME.findall(child.log.tail())
-    return f" in {frames[-1][2]} ({Path(frames[-1][0]).name}:{frames[-1][1]})" if frames else ""
+    return frames[-1] if frames else None
+
+
+def whereabouts(child: Child) -> str:
+    frame = innermost_frame(child)
+    return f" in {frame[2]} ({Path(frame[0]).name}:{frame[1]})" if frame else ""

@@ -36,7 +36,7 @@ class Rig:
     notes: list[str] = field(default_factory=list)
 
     def label(self, index: int) -> str:
-        return next(seat.device.label for seat in self.seats if seat.device.index == index)
+        return Device(kind=self.kind, index=index).label
 
 
 def find_devices(pool: Pool, options: Options) -> Rig:

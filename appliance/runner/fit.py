@@ -6,13 +6,20 @@ from appliance.runner.devices import Rig
 
 WITHOUT_TF32 = {"tf32": "fp32", "tf32-fp16": "fp16"}
 MIB = 1024 * 1024
+# Of each parameter, what every rank holds whole: 16-bit weights, and under ZeRO-1 their gradients.
+UNSHARDED_BYTES = {"zero1": 4, "zero2": 2, "zero3": 0, "fsdp": 0, "fsdp-offload": 0}
 
 
-def obstacle(benchmark: Benchmark, rig: Rig) -> str | None:
+def obstacle(benchmark: Benchmark, rig: Rig, nodes: int = 1) -> str | None:
     """The reason to skip it, if there is one."""
     seats = rig.seats[: benchmark.devices]
-    if benchmark.devices and benchmark.devices > len(seats):
-        return f"needs {benchmark.devices} devices, and there are {len(seats)}"
+    if benchmark.plan == "nodes" and nodes < 2:
+        return "needs 2 or more nodes (--nodes)"
+    if (wanted := max(benchmark.devices or 1, benchmark.min_devices)) > len(seats):
+        return f"needs {wanted} devices, and there {'is' if len(seats) == 1 else 'are'} {len(seats)}"
+    joins_devices = benchmark.plan == "nodes" or (benchmark.plan == "all" and len(seats) > 1)
+    if joins_devices and any(seat.device.partition == "mig" for seat in seats):
+        return "a job cannot span MIG slices"
     named_for_tf32 = benchmark.precision == "tf32" and benchmark.name.rpartition("-")[2] == "tf32"
     for seat in seats:
         name = "the CPU" if rig.kind == "cpu" else seat.device.label
@@ -21,19 +28,31 @@ def obstacle(benchmark: Benchmark, rig: Rig) -> str | None:
         if rig.kind != "cpu" and "bf16" in (benchmark.precision or "") and not seat.probed.bf16:
             return f"{name} has no bf16"
 
-    # A lower bound: activations come on top, and for those a smaller batch is tried.
-    need_mib = (benchmark.parameters or 0) * benchmark.bytes_per_parameter / MIB
+    nodes = nodes if benchmark.plan == "nodes" else 1
+    device_mib, host_mib = memory_need_mib(benchmark, len(seats) * nodes)
+    host = "this machine or container", usable_memory_mib(), host_mib * len(seats)
     if rig.kind == "cpu":
-        need_mib, room = need_mib * len(seats), {"this machine or container": usable_memory_mib()}
+        places = [(*host[:2], (device_mib + host_mib) * len(seats))]
     else:
-        room = {seat.device.label: seat.probed.memory_mib for seat in seats}
-    for name, have_mib in room.items():
+        places = [host, *((seat.device.label, seat.probed.memory_mib, device_mib) for seat in seats)]
+    for name, have_mib, need_mib in places:
         if have_mib is not None and need_mib > have_mib:
             return (
                 f"weights and optimizer state need {need_mib / 1024:.1f} GiB of memory, "
                 f"and {name} has {have_mib / 1024:.1f}"
             )
     return None
+
+
+def memory_need_mib(benchmark: Benchmark, ranks: int) -> tuple[float, float]:
+    """What one rank needs on its device and on the host.
+
+    A lower bound: activations come on top, and for those a smaller batch is tried.
+    """
+    whole = benchmark.bytes_per_parameter
+    copied = {"ddp": whole, **UNSHARDED_BYTES}[benchmark.strategy]
+    mib = (benchmark.parameters or 0) / MIB * (min(copied, whole) + max(0, whole - copied) / ranks)
+    return (0, mib) if benchmark.strategy == "fsdp-offload" else (mib, 0)
 
 
 def precision_for(benchmark: Benchmark, rig: Rig) -> str | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from appliance.hardware.model import Device, Reading
 from appliance.protocol import GO, STOP, Failed, Finished, Sampled
+from appliance.results.jobs import NO_ITEMS
 from appliance.results.trace import Facts, Failure, Sample, Trace
 from appliance.runner.causes import classified, silent_end, whereabouts
 from appliance.runner.child import Child
@@ -18,11 +19,12 @@ STEPPING_S = 2  # a worker that was heard from this recently is slow, not hung
 RATE_SAMPLES = 20
 
 
-@dataclass
+@dataclass(eq=False)
 class Worker:
     device: Device
     child: Child
     log: str
+    rank: int | None = None
     started_s: float | None = None
     samples: list[Sample] = field(default_factory=list)
     warm: bool = False
@@ -42,12 +44,15 @@ class Worker:
             elif isinstance(event, Failed) and self.busy:
                 self.failure = classified(event.failure)
             elif isinstance(event, Finished) and self.busy:
-                if any(sample.items for sample in self.samples if sample.phase == "measure"):
+                if self.rank is not None or any(s.items for s in self.samples if s.phase == "measure"):
                     self.facts = event.facts
                 else:
-                    self.failure = Failure(reason="the workload counted no items in the timed window")
+                    self.failure = NO_ITEMS
         if self.child.ended and self.busy:
             self.failure = silent_end(self.child)
+
+    def is_stepping(self, limit_s: float) -> bool:
+        return bool(self.samples) and time.monotonic() - self.child.heard_s < min(STEPPING_S, limit_s / 4)
 
     def rate(self) -> float | None:
         recent = self.samples[1:][-RATE_SAMPLES:]
@@ -58,6 +63,7 @@ class Worker:
         return Trace(
             device=self.device.index,
             launch=launch,
+            rank=self.rank,
             started_s=self.started_s,
             samples=self.samples,
             readings=readings,
@@ -123,10 +129,14 @@ def _end_overdue(pool: Pool, busy: Sequence[Worker], phase: str, deadline_s: flo
         worker.child.signal(signal.SIGUSR1)
     pool.wait(lambda: all(whereabouts(worker.child) for worker in overdue), STACK_WAIT_S)
     for worker in overdue:
-        silent_s = now_s - worker.child.heard_s
-        if worker.samples and silent_s < min(STEPPING_S, limit_s / 4):
-            state = f"was still {phase}; raise --timeout"
-        else:
-            state = f"hung{whereabouts(worker.child)}, with no step for {silent_s:.0f} s"
-        worker.failure = Failure(kind="hang", reason=f"timed out (timeout {limit_s:g} s): the worker {state}")
+        worker.failure = timed_out(worker, limit_s, phase)
     pool.kill([worker.child for worker in overdue])
+
+
+def timed_out(worker: Worker, limit_s: float, phase: str) -> Failure:
+    if worker.is_stepping(limit_s):
+        state = f"was still {phase}; raise --timeout"
+    else:
+        silent_s = time.monotonic() - worker.child.heard_s
+        state = f"hung{whereabouts(worker.child)}, with no step for {silent_s:.0f} s"
+    return Failure(kind="hang", reason=f"timed out (timeout {limit_s:g} s): the worker {state}")

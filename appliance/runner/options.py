@@ -8,6 +8,16 @@ from appliance.catalog.model import Size
 from appliance.errors import UsageError
 
 
+@dataclass(frozen=True)
+class Nodes:
+    """This node's place among several, and where node 0 listens."""
+
+    count: int
+    rank: int
+    host: str
+    port: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     suite: str | None = None
@@ -23,6 +33,7 @@ class Options:
     timeout_s: float | None = None
     repeat: int = 1
     compile: bool = False
+    nodes: Nodes | None = None
     output: Path = Path("results")
     run_name: str | None = None
     resume: bool = False
@@ -34,5 +45,13 @@ class Options:
                 raise UsageError(f"{flag} must be a number of seconds above 0, not {seconds:g}.")
         if self.duration_s and self.timeout_s and self.timeout_s <= self.duration_s * self.repeat:
             raise UsageError("--timeout bounds a whole benchmark, so it must exceed --duration × --repeat.")
+        if self.nodes and self.resume and self.run_name is None:
+            raise UsageError("On several nodes, --resume needs --run-name.")
         if self.gpus is not None and self.device == "cpu":
             raise UsageError("--gpus does not go with --device cpu; --workers N stands in for N GPUs there.")
+
+    def folder_name(self, run_name: str | None) -> str | None:
+        """Nodes may share a file system, so all but the first add their rank."""
+        return (
+            f"{run_name}-node{self.nodes.rank}" if run_name and self.nodes and self.nodes.rank else run_name
+        )

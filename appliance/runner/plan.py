@@ -43,19 +43,24 @@ class Plan:
 
 def make_plan(pool: Pool, options: Options) -> Plan:
     """The quick checks come first, so that a typo does not wait for torch to load."""
-    catalog = load_catalog(options.config)
-    selection = select(catalog, options.suite, options.select, options.exclude)
-    check_output(options.output, options.run_name, new=not options.resume)
+    words = [*options.select, *options.exclude]
+    select(load_catalog(options.config, named=words), options.suite, options.select, options.exclude)
+    check_output(options.output, options.folder_name(options.run_name), new=not options.resume)
     rig = find_devices(pool, options)
+    catalog = load_catalog(options.config, len(rig.seats), words)
+    selection = select(catalog, options.suite, options.select, options.exclude)
+    nodes = options.nodes.count if options.nodes else 1
 
     size = options.size or ("tiny" if rig.kind == "cpu" else "full")
     benchmarks = [catalog.benchmark(name, size, weight) for name, weight in selection.weights.items()]
     if options.batch_size:
         batch = {"batch_size": options.batch_size}
-        benchmarks = [b if b.batch_size is None else b.model_copy(update=batch) for b in benchmarks]
+        benchmarks = [
+            b if b.batch_size is None or b.fixed_batch else b.model_copy(update=batch) for b in benchmarks
+        ]
     missing = _validate(pool, rig, benchmarks)
     jobs = [
-        Job(b, b.fingerprint(), precision_for(b, rig), missing.get(b.name) or obstacle(b, rig))
+        Job(b, b.fingerprint(), precision_for(b, rig), missing.get(b.name) or obstacle(b, rig, nodes))
         for b in benchmarks
     ]
     if all(job.skip for job in jobs):
@@ -71,6 +76,8 @@ def make_plan(pool: Pool, options: Options) -> Plan:
         duration_s=options.duration_s,
         repeat=options.repeat,
         compile=options.compile,
+        nodes=nodes,
+        node_rank=options.nodes.rank if options.nodes else 0,
         benchmarks=[Planned(name=b.name, weight=b.weight, definition=b.definition()) for b in benchmarks],
     )
     return Plan(options, rig, jobs, settings, machine_of(rig), describe_software(pool.ready()))

@@ -43,6 +43,7 @@ class Hello:
 class Pool:
     def __init__(self, signals: Signals) -> None:
         self.fresh = False  # start every worker as a new interpreter
+        self.on_pump: Callable[[], None] | None = None  # called several times a second while it waits
         self._signals = signals
         self._children: dict[int, Child] = {}
         self._server: subprocess.Popen[bytes] | None = None
@@ -65,7 +66,7 @@ class Pool:
     def start(self, task: Task, env: Env, log: Path | None = None) -> Child:
         ours, theirs = socket.socketpair()
         output, their_output = os.pipe()
-        request = {"env": dict(env), "fresh": _python("appliance.worker.main") if self.fresh else None}
+        request = {"env": dict(env), "fresh": python_command("appliance.worker.main") if self.fresh else None}
         with theirs, contextlib.suppress(OSError):
             socket.send_fds(self._control, [json.dumps(request).encode()], [theirs.fileno(), their_output])
         os.close(their_output)
@@ -80,6 +81,9 @@ class Pool:
             child.end(None)
             self._stop_server()
         return child
+
+    def check_signals(self) -> None:
+        self._signals.check()
 
     def poll(self) -> None:
         """Wait a moment for news from any worker. This is where an interruption is raised."""
@@ -123,7 +127,7 @@ class Pool:
         with output:
             with theirs:
                 self._server = subprocess.Popen(
-                    [*_python("appliance.worker.server"), str(os.getpid()), str(theirs.fileno())],
+                    [*python_command("appliance.worker.server"), str(os.getpid()), str(theirs.fileno())],
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,
@@ -165,7 +169,10 @@ class Pool:
 
     def _pump(self, timeout_s: float) -> None:
         """Read what the workers have said, and at most one message from the server."""
+        if self.on_pump:
+            self.on_pump()
         if self._server is None:
+            time.sleep(timeout_s)
             return
         with selectors.PollSelector() as selector:
             selector.register(self._control, selectors.EVENT_READ)
@@ -191,7 +198,7 @@ class Pool:
             child.end(message["code"])
 
 
-def _python(module: str) -> list[str]:
+def python_command(module: str) -> list[str]:
     """A command that calls `module.main()` from this very package, whatever lies in the working directory."""
     root = str(Path(__file__).resolve().parents[2])
     code = f"import sys; {root!r} in sys.path or sys.path.insert(0, {root!r}); import {module} as m; m.main()"

@@ -18,12 +18,15 @@ FLAGS = {
     "duration_s": "--duration",
     "repeat": "--repeat",
     "compile": "--compile",
+    "nodes": "--nodes",
+    "node_rank": "--node-rank",
 }
 
 
 def run_to_resume(options: Options) -> Path:
     """The named run, or the one written last."""
-    path = options.output / options.run_name if options.run_name else latest_run(options.output)
+    name = options.folder_name(options.run_name)
+    path = options.output / name if name else latest_run(options.output)
     if path is None or not (path / RESULT_FILE).is_file():
         raise UsageError(f"There is no run to resume in {path or options.output}.")
     return path

@@ -3,20 +3,22 @@
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
-from statistics import fmean
 
 from appliance.errors import Interrupted
-from appliance.hardware.limits import usable_cpus
 from appliance.hardware.telemetry import Recorder
-from appliance.protocol import Measure
 from appliance.results.figures import fill_row
 from appliance.results.model import Row
 from appliance.results.store import RunFolder
 from appliance.results.trace import Failure, Trace, Traces
 from appliance.results.warnings import Caution
+from appliance.runner import network
+from appliance.runner.cluster import NodeLostError
 from appliance.runner.launch import Worker, watch
+from appliance.runner.nodes import Fleet
 from appliance.runner.plan import Job, Plan
 from appliance.runner.pool import Pool
+from appliance.runner.ranks import watch_ranks
+from appliance.runner.starter import Starter
 
 Show = Callable[[str, float | None], None]  # the phase, and the current rate
 
@@ -40,10 +42,21 @@ def planned_row(job: Job) -> Row:
 
 
 class RowRunner:
-    def __init__(self, pool: Pool, plan: Plan, job: Job, folder: RunFolder, attempt: int, show: Show) -> None:
-        self._pool, self._job, self._folder, self._show = pool, job, folder, show
+    def __init__(
+        self,
+        pool: Pool,
+        plan: Plan,
+        job: Job,
+        folder: RunFolder,
+        attempt: int,
+        show: Show,
+        fleet: Fleet | None = None,
+    ) -> None:
+        fleet = fleet if job.benchmark.plan == "nodes" else None
+        self._pool, self._plan, self._job, self._folder, self._show = pool, plan, job, folder, show
         self._options, self._rig = plan.options, plan.rig
-        self._seats = plan.rig.seats[: job.benchmark.devices]
+        self._cluster = fleet.cluster if fleet else None
+        self._starter = Starter(pool, plan, job, folder.path, fleet)
         self._stem = f"{job.benchmark.name}.a{attempt}"
         self._batch_size = job.benchmark.batch_size
         self._traces: list[Trace] = []
@@ -54,6 +67,9 @@ class RowRunner:
         while launch < self._options.repeat and not self._went_wrong():
             try:
                 self._launch(launch)
+            except NodeLostError as error:
+                self._fail_for_lost_node(launch, str(error))
+                break
             except Interrupted:
                 if not self._went_wrong():
                     raise
@@ -64,52 +80,101 @@ class RowRunner:
                 self._batch_size, self._traces, launch = self._batch_size // 2, [], 0
         return self._row()
 
+    def _fail_for_lost_node(self, launch: int, what: str) -> None:
+        """A rank here may have a cause of its own. Otherwise the lost node is the cause."""
+        if not any(
+            t.launch == launch and t.failure and t.failure.kind not in ("peer", "hang") for t in self._traces
+        ):
+            self._traces = [trace for trace in self._traces if trace.launch != launch]
+            failure = Failure(reason=what)
+            self._traces += [
+                Trace(device=seat.device.index, launch=launch, node=self._starter.node, failure=failure)
+                for seat in self._starter.seats
+            ]
+
     def _went_wrong(self) -> bool:
         return any(trace.failure and trace.failure.kind == "wrong-result" for trace in self._traces)
 
     def _should_halve(self, failures: list[Failure | None]) -> bool:
         kinds = {failure.kind for failure in failures if failure}
-        may_halve = self._options.batch_size is None and (self._batch_size or 1) > 1
+        chosen = self._options.batch_size is not None or self._job.benchmark.fixed_batch
+        may_halve = not chosen and (self._batch_size or 1) > 1
         return may_halve and "out-of-memory" in kinds and "wrong-result" not in kinds
 
     def _launch(self, launch: int) -> None:
-        timing, timeout_s = self._job.benchmark.timing, self._options.timeout_s
-        scratch = self._pool.ready().scratch
-        limit_s = timeout_s or timing.timeout_s + (self._options.duration_s or timing.max_s)
+        benchmark, timeout_s = self._job.benchmark, self._options.timeout_s
+        key = f"{benchmark.name}/{self._batch_size}/{launch}"
+        if self._cluster:
+            self._cluster.gather(
+                f"start/{key}", None, lambda: self._show("waiting for the other nodes", None)
+            )
+            if not launch and self._batch_size == benchmark.batch_size:
+                self._started_s = time.monotonic()
+        limit_s = timeout_s or benchmark.timing.timeout_s + (
+            self._options.duration_s or benchmark.timing.max_s
+        )
         deadline_s = (self._started_s if timeout_s else time.monotonic()) + limit_s
-        devices = [seat.device for seat in self._seats]
-        workers = [self._start(number, launch, scratch) for number in range(len(devices))]
+        batch = f".b{self._batch_size}" if self._batch_size != benchmark.batch_size else ""
+        workers = self._starter.start(self._batch_size, f"{self._stem}{batch}.r{launch}", key, limit_s)
 
         def show(phase: str) -> None:
             rates = [rate for worker in workers if worker.busy and (rate := worker.rate()) is not None]
             repeat = f" {launch + 1}/{self._options.repeat}" if self._options.repeat > 1 else ""
-            self._show(phase + repeat, fmean(rates) if rates else None)
+            jobs = len(rates) if benchmark.plan == "each" else 1 / self._starter.nodes
+            self._show(phase + repeat, sum(rates) / jobs if rates else None)
 
         def give_up() -> bool:
             return self._should_halve([worker.failure for worker in workers])
 
-        with Recorder(self._rig.backend, devices, timing.telemetry_interval_s) as recorder:
-            try:
-                watch(self._pool, workers, deadline_s=deadline_s, limit_s=limit_s, give_up=give_up, show=show)
-            finally:
-                self._traces += [w.trace(launch, recorder.readings(w.device)) for w in workers if not w.busy]
+        def ended_elsewhere() -> bool:
+            posted = self._cluster.posted(f"end/{key}") if self._cluster else {}
+            failed = any(trace["failure"] for traces in posted.values() for trace in traces)
+            return failed or bool(self._cluster and self._cluster.lost(besides=posted))
 
-    def _start(self, number: int, launch: int, scratch: str) -> Worker:
-        seat, benchmark = self._seats[number], self._job.benchmark
-        task = Measure(
-            benchmark=benchmark.model_copy(update={"batch_size": self._batch_size}),
-            kind=self._rig.kind,
-            precision=self._job.precision,
-            duration_s=self._options.duration_s,
-            compile=self._options.compile,
-            cpus=max(1, usable_cpus() // len(self._seats)),
-            seed=0,  # the same work on every device and in every launch
-            scratch=scratch,
-        )
-        batch = f".b{self._batch_size}" if self._batch_size != benchmark.batch_size else ""
-        log = f"logs/{self._stem}{batch}.r{launch}.d{seat.device.index}.log"
-        child = self._pool.start(task, self._rig.backend.worker_env([seat.selector]), self._folder.path / log)
-        return Worker(seat.device, child, log)
+        devices = [seat.device for seat in self._starter.seats]
+        limits = {"deadline_s": deadline_s, "limit_s": limit_s}
+        with Recorder(self._rig.backend, devices, benchmark.timing.telemetry_interval_s) as recorder:
+            try:
+                if benchmark.plan == "each":
+                    watch(self._pool, workers, **limits, give_up=give_up, show=show)
+                else:
+                    watch_ranks(self._pool, workers, **limits, ended_elsewhere=ended_elsewhere, show=show)
+            finally:
+                own = [t for w in workers if not w.busy for t in self._traces_of(w, launch, recorder)]
+                self._traces += own
+        if self._cluster:
+            shared = self._cluster.gather(f"end/{key}", [trace.model_dump(mode="json") for trace in own])
+            self._traces[-len(own) :] = [Trace.model_validate(t) for traces in shared for t in traces]
+
+    def _traces_of(self, worker: Worker, launch: int, recorder: Recorder) -> list[Trace]:
+        trace = worker.trace(launch, recorder.readings(worker.device))
+        seats, one_node = self._starter.seats, self._cluster is None
+        if worker.rank is None:
+            return [trace]
+        if self._job.benchmark.one_process:  # each device has its telemetry, and an even share of the work
+            samples = [sample._replace(items=sample.items / len(seats)) for sample in trace.samples]
+            return [
+                trace.model_copy(
+                    update={
+                        "device": seat.device.index,
+                        "rank": rank,
+                        "samples": samples,
+                        "readings": recorder.readings(seat.device),
+                    }
+                )
+                for rank, seat in enumerate(seats)
+            ]
+        facts = trace.facts
+        if worker.facts and (len(seats) > 1 or not one_node):
+            used = network.transports(self._rig.kind, self._folder.path / worker.log)
+            doubts = network.doubts(self._rig.kind, self._plan.machine, used, one_node=one_node)
+            facts = facts.model_copy(update={"transports": used, "warnings": [*facts.warnings, *doubts]})
+        return [trace.model_copy(update={"node": self._starter.node, "facts": facts})]
+
+    def _never_fitted(self) -> bool:
+        """Where it fits on one device and not on its like, something is wrong, and the row fails."""
+        kinds = {trace.failure.kind if trace.failure else "ok" for trace in self._traces}
+        return kinds - {"peer"} == {"out-of-memory"}
 
     def _row(self) -> Row:
         benchmark, samples_file = self._job.benchmark, f"samples/{self._stem}.json"
@@ -121,6 +186,7 @@ class RowRunner:
         asked = planned_row(self._job).model_copy(
             update={
                 "batch_size": self._batch_size,
+                "device_count": self._starter.nodes * len(self._starter.seats),
                 "warnings": warnings,
                 "timing": benchmark.timing,
                 "started": self._started,
@@ -129,6 +195,9 @@ class RowRunner:
             }
         )
         row = fill_row(asked, self._traces, self._rig.label)
+        if benchmark.fixed_batch and self._never_fitted():
+            reason = f"batch {benchmark.batch_size} does not fit: out of memory"
+            return asked.model_copy(update={"reason": reason, "batch_size": None})
         if row.perf is not None and benchmark.gflop_per_item:
             return row.model_copy(update={"model_tflop_s": row.perf * benchmark.gflop_per_item / 1000})
         return row

@@ -31,3 +31,8 @@ def device_batches(ctx: Context, make: Callable[[], Tensors], count: int | None 
         pool = [make() for _ in range(count or DISTINCT_BATCHES)]
     ctx.note_inputs(**pool[0])
     return itertools.cycle(pool)
+
+
+def copied_out(tensor: Tensor) -> Tensor:
+    """Start copying an answer to pinned host memory. A latency row's step ends when it has arrived."""
+    return tensor if tensor.is_meta else tensor.to("cpu", non_blocking=True)

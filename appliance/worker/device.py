@@ -50,11 +50,16 @@ def mark(device: torch.device) -> Mark:
     return event  # type: ignore[return-value]
 
 
-def open_device(kind: Kind) -> torch.device:
-    """The device that this process was given: the supervisor has hidden all others."""
+def wait_for(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+
+
+def open_device(kind: Kind, ordinal: int = 0) -> torch.device:
+    """The supervisor has hidden all devices but this worker's, or those of its job."""
     if kind == "cpu":
         return torch.device("cpu")
-    device = torch.device("cuda", 0)
+    device = torch.device("cuda", ordinal)
     torch.cuda.set_device(device)
     torch.backends.cudnn.benchmark = True
     return device
@@ -97,7 +102,11 @@ def reset_peak_memory(device: torch.device) -> None:
         torch.cuda.reset_peak_memory_stats(device)
 
 
-def peak_memory_mib(device: torch.device) -> float | None:
-    if device.type == "cuda":
-        return torch.cuda.max_memory_allocated(device) / MIB or None
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+def memory_use(device: torch.device) -> dict[str, float | None]:
+    if device.type != "cuda":
+        return {"peak_memory_mib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
+    return {
+        "peak_memory_mib": torch.cuda.max_memory_allocated(device) / MIB or None,
+        "allocated_memory_mib": torch.cuda.memory_allocated(device) / MIB or None,
+        "reserved_memory_mib": torch.cuda.memory_reserved(device) / MIB or None,
+    }

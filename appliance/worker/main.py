@@ -1,5 +1,6 @@
 """A worker's life: take one task, do it, report, and exit."""
 
+import ctypes
 import faulthandler
 import os
 import signal
@@ -43,6 +44,7 @@ def work(descriptor: int) -> NoReturn:
         channel.send(Failed(failure=_failure(error)))
         traceback.print_exc()
     finally:
+        ctypes.CDLL(None).fflush(None)  # what NCCL has printed
         os._exit(code)  # clean-up handlers can hang on a GPU that has failed
 
 

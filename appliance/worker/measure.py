@@ -2,23 +2,26 @@
 
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from appliance.protocol import Finished, Measure, Sampled
-from appliance.results.trace import Facts, Sample
+from appliance.results.trace import Facts, Rate, Sample
 from appliance.results.warnings import Caution
 from appliance.worker import device as devices
+from appliance.worker.cases import measure_case
 from appliance.worker.channel import Channel
 from appliance.worker.failures import UnsoundError
 from appliance.worker.loading import load
 from appliance.worker.pacer import Order, Pacer
 from appliance.worker.precision import Precision
-from appliance.worker.sampler import Sampler
+from appliance.worker.sampler import PassSampler, Sampler
+from appliance.worker.team import Solo, Team
 from appliance.workload import Context
 
 REPORT_INTERVAL_S = 0.25
@@ -26,42 +29,84 @@ MAX_GPU_WORKER_THREADS = 8  # beside a GPU, torch's threads only copy batches
 
 
 def measure(task: Measure, channel: Channel) -> None:
-    ctx = _context(task)
-    steps = load(task.benchmark)(ctx)
+    benchmark, ctx = task.benchmark, _context(task)
+    # With `one_process` the GPUs are another library's, and torch keeps off them.
+    timed_on = torch.device("cpu") if benchmark.one_process else ctx.device
+    team = (
+        Team(task.place, timed_on, offloads=ctx.strategy == "fsdp-offload") if task.place else Solo(timed_on)
+    )
+    steps = load(benchmark)(ctx)
     if not isinstance(steps, Iterator):
         raise UnsoundError("the workload ended with no samples; `run` must yield Steps for ever")
-    pacer = Pacer(task.benchmark.timing, task.duration_s, lambda: all(w.is_warm() for w in ctx.watchers))
-    _step(Sampler(steps, lambda: devices.mark(ctx.device)), pacer, ctx, channel)
-    peak_memory_mib = devices.peak_memory_mib(ctx.device)
+    pacer = Pacer(benchmark.timing, task.duration_s, lambda: all(w.is_warm() for w in ctx.watchers))
+
+    def decide() -> Order | None:
+        if benchmark.plan != "each":
+            return team.agree(pacer.next(go=pacer.warm, stop=pacer.enough) if team.leads else None)
+        channel.listen()
+        return pacer.next(go=channel.go, stop=channel.stop)
+
+    def begin() -> None:
+        devices.reset_peak_memory(timed_on)
+        for watcher in ctx.watchers:
+            watcher.begin()
+
+    mark = partial(devices.mark, timed_on)
+    sampler = PassSampler(steps, team.settle) if benchmark.latency else Sampler(steps, mark)
+    _step(sampler, pacer, channel, decide, begin)
+    memory = devices.memory_use(timed_on) if timed_on == ctx.device else {}
     for watcher in ctx.watchers:
         watcher.end()
+    cases = [measure_case(case, team, mark, benchmark.timing.sample_s) for case in ctx.cases]
     for check in ctx.final_checks:
         check()
-    ctx.record.warnings += _doubts(task, ctx, pacer)
-    facts = Facts(precision=ctx.precision.applied, peak_memory_mib=peak_memory_mib, **asdict(ctx.record))
-    channel.send(Finished(facts=facts))
+    team.settle()  # no rank leaves while another still needs it
+
+    ctx.record.warnings += _doubts(task, ctx, steady=pacer.steady or not team.leads)
+    facts = asdict(ctx.record) | memory
+    facts["rates"] = {key: Rate(unit=unit, per_item=n) for key, (unit, n) in ctx.record.rates.items()}
+    facts["cases"] = [case for case in cases if case]
+    channel.send(Finished(facts=Facts(precision=ctx.precision.applied, **facts)))
 
 
 def _context(task: Measure) -> Context:
-    device = devices.open_device(task.kind)
-    torch.set_num_threads(task.cpus if device.type == "cpu" else min(task.cpus, MAX_GPU_WORKER_THREADS))
-    random.seed(task.seed)
-    np.random.seed(task.seed)
-    torch.manual_seed(task.seed)
+    benchmark, place = task.benchmark, task.place
+    rank, world_size = (place.rank, place.world_size) if place else (0, 1)
+    if benchmark.one_process:
+        device = torch.device("cpu" if task.kind == "cpu" else "cuda")
+    else:
+        device = devices.open_device(task.kind, place.local_rank if place else 0)
+    computes = device.type == "cpu" or benchmark.strategy == "fsdp-offload"
+    threads = task.cpus if computes else min(task.cpus, MAX_GPU_WORKER_THREADS)
+    torch.set_num_threads(1 if benchmark.size == "tiny" else threads)  # tiny shapes only make threads spin
+    for seed in (random.seed, np.random.seed, torch.manual_seed):
+        seed(task.seed + rank)
     # Where the CPU stands in fp32 for fp16, the loss scaler stays, so that the same code runs.
-    precision = Precision(task.precision, device, scales_loss="fp16" in (task.benchmark.precision or ""))
+    precision = Precision(task.precision, device, scales_loss="fp16" in (benchmark.precision or ""))
     precision.set_tf32()
+    batch_size = benchmark.batch_size or 1
     return Context(
         device=device,
-        batch_size=task.benchmark.batch_size or 1,
+        batch_size=len(range(rank, batch_size, world_size)) if benchmark.batch_per == "job" else batch_size,
         precision=precision,
         scratch=Path(task.scratch),
+        rank=rank,
+        world_size=world_size,
+        nodes=place.nodes if place else 1,
+        strategy=benchmark.strategy if place else None,
+        device_count=task.device_count,
         cpus=task.cpus,
         compile=task.compile,
     )
 
 
-def _step(sampler: Sampler, pacer: Pacer, ctx: Context, channel: Channel) -> None:
+def _step(
+    sampler: Sampler | PassSampler,
+    pacer: Pacer,
+    channel: Channel,
+    decide: Callable[[], Order | None],
+    begin: Callable[[], None],
+) -> None:
     unsent: list[Sample] = []
     told, due_s, timed = (False, False), 0.0, False
 
@@ -73,22 +118,19 @@ def _step(sampler: Sampler, pacer: Pacer, ctx: Context, channel: Channel) -> Non
     while order is not None:
         if order.phase == "measure" and not timed:
             timed = True
-            devices.reset_peak_memory(ctx.device)
-            for watcher in ctx.watchers:
-                watcher.begin()
+            begin()
         finished = sampler.run(order)
         pacer.observe(finished)
         unsent += finished
         if told != (pacer.warm, pacer.enough) or time.monotonic() >= due_s:
             told, due_s = (pacer.warm, pacer.enough), time.monotonic() + REPORT_INTERVAL_S
             report()
-        channel.listen()
-        order = pacer.next(go=channel.go, stop=channel.stop)
+        order = decide()
     unsent += sampler.drain()
     report()
 
 
-def _doubts(task: Measure, ctx: Context, pacer: Pacer) -> Iterator[str]:
+def _doubts(task: Measure, ctx: Context, *, steady: bool) -> Iterator[str]:
     asked = task.benchmark.precision
     if asked and ctx.precision.applied is None:
         yield Caution.PRECISION_UNUSED.say(f"{asked} was asked for, but the workload never applied it")
@@ -96,5 +138,5 @@ def _doubts(task: Measure, ctx: Context, pacer: Pacer) -> Iterator[str]:
         yield Caution.PRECISION_SUBSTITUTED.say(f"{task.precision} in place of {asked}")
     if task.compile and not ctx.record.compiled:
         yield Caution.NOT_COMPILED.say("--compile was given, but the row ran eagerly")
-    if not pacer.steady:
+    if not steady:
         yield Caution.UNSTEADY_WARMUP.say("steps were still getting faster when warm-up reached its limit")

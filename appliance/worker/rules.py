@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from appliance.catalog.model import Timing
-from appliance.results.statistics import estimate
+from appliance.results.statistics import estimate, passes_for
 from appliance.results.trace import Sample
 
 MIN_STEPS = 3  # measured, however slow they are
@@ -49,6 +49,8 @@ def group_size(warmup: Sequence[Sample], timing: Timing) -> int:
 
 def is_precise(measured: Sequence[Sample], timing: Timing) -> bool:
     """Whether the interval is narrow enough, and rests on enough, to stop before the time limit."""
+    if measured[0].passes_s and sum(sample.steps for sample in measured) < passes_for(99):
+        return False
     found = estimate([sample.items for sample in measured], [sample.seconds for sample in measured])
     if found.half_width is None or 100 * found.half_width > timing.target_ci_pct:
         return False

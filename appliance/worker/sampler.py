@@ -39,21 +39,8 @@ class Sampler:
 
     def run(self, order: Order) -> list[Sample]:
         """Queue one sample's steps, and return the samples that the device has finished."""
-        items, losses, steps = 0.0, [], self._steps
-        for _ in range(order.steps):
-            step = next(steps, None)
-            if not isinstance(step, Step):
-                raise UnsoundError(
-                    "the workload ended before its samples were complete; `run` must yield Steps for ever"
-                    if step is None
-                    else f"the workload yielded a {type(step).__name__}, not a Step"
-                )
-            items += step.items
-            if (loss := step.loss) is not None:
-                losses.append(loss.detach() if isinstance(loss, torch.Tensor) else loss)
-        if isinstance(items, torch.Tensor) or not 0 <= items < math.inf:
-            raise UnsoundError(f"a Step's items must be a plain number, 0 or more, not {items!r}")
-        self._queue.append(_Queued(order, float(items), _to_host(losses), self._mark()))
+        items, losses = _take(self._steps, order.steps)
+        self._queue.append(_Queued(order, items, _to_host(losses), self._mark()))
         return self._collect(IN_FLIGHT)
 
     def drain(self) -> list[Sample]:
@@ -66,19 +53,70 @@ class Sampler:
             queued.end.synchronize()
             seconds = self._last.elapsed_time(queued.end) / 1000
             self._last = queued.end
-            samples.append(Sample(*queued.order, queued.items, seconds, self._last_loss(queued)))
+            samples.append(
+                Sample(*queued.order, queued.items, seconds, _last_loss(queued.losses, self._done))
+            )
             self._done += queued.order.steps
         return samples
 
-    def _last_loss(self, queued: _Queued) -> float | None:
-        if queued.losses is None:
-            return None
-        losses = queued.losses.tolist()
-        if not all(map(math.isfinite, losses)):
-            place, bad = next((i, loss) for i, loss in enumerate(losses, 1) if not math.isfinite(loss))
-            shown = "NaN" if math.isnan(bad) else bad
-            raise UnsoundError(f"the loss was {shown}, which is not finite, at step {self._done + place}")
-        return float(losses[-1])
+
+class PassSampler:
+    """Times each step alone, on the host's clock, until `settle` says that it has ended everywhere."""
+
+    def __init__(self, steps: Iterator[Step], settle: Callable[[], None]) -> None:
+        self._steps = steps
+        self._settle = settle
+        self._done = 0
+        self.started_s = time.monotonic()
+
+    def run(self, order: Order) -> list[Sample]:
+        items, losses, passes_s = 0.0, [], []
+        self._settle()  # so that no rank's book-keeping falls into another's first pass
+        for _ in range(order.steps):
+            start_s = time.perf_counter()
+            done, loss = _take(self._steps, 1)
+            self._settle()
+            passes_s.append(time.perf_counter() - start_s)
+            items += done
+            losses += loss
+        on_host = _to_host(losses)
+        self._settle()
+        last = _last_loss(on_host, self._done)
+        self._done += order.steps
+        return [Sample(*order, items, sum(passes_s), last, tuple(passes_s))]
+
+    def drain(self) -> list[Sample]:
+        return []
+
+
+def _take(steps: Iterator[Step], count: int) -> tuple[float, list[torch.Tensor | float]]:
+    """The items and the losses of the next steps."""
+    items, losses = 0.0, []
+    for _ in range(count):
+        step = next(steps, None)
+        if not isinstance(step, Step):
+            raise UnsoundError(
+                "the workload ended before its samples were complete; `run` must yield Steps for ever"
+                if step is None
+                else f"the workload yielded a {type(step).__name__}, not a Step"
+            )
+        items += step.items
+        if (loss := step.loss) is not None:
+            losses.append(loss.detach() if isinstance(loss, torch.Tensor) else loss)
+    if isinstance(items, torch.Tensor) or not 0 <= items < math.inf:
+        raise UnsoundError(f"a Step's items must be a plain number, 0 or more, not {items!r}")
+    return float(items), losses
+
+
+def _last_loss(on_host: torch.Tensor | None, steps_before: int) -> float | None:
+    if on_host is None:
+        return None
+    losses = on_host.tolist()
+    if not all(map(math.isfinite, losses)):
+        place, bad = next((i, loss) for i, loss in enumerate(losses, 1) if not math.isfinite(loss))
+        shown = "NaN" if math.isnan(bad) else bad
+        raise UnsoundError(f"the loss was {shown}, which is not finite, at step {steps_before + place}")
+    return float(losses[-1])
 
 
 def _to_host(losses: list[torch.Tensor | float]) -> torch.Tensor | None:

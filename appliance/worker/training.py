@@ -1,25 +1,23 @@
-"""Models and training steps, with the row's precision applied. Workloads share this code."""
+"""Models and training steps, with the row's precision and strategy applied. Workloads share this code."""
 
-import math
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, TypeVar
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any, Generic, Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
-from appliance.results.warnings import Caution
 from appliance.worker.failures import UnsoundError
+from appliance.worker.scaler import LossScaler
+from appliance.worker.sharding import build_sharded
+from appliance.worker.zero import ZeroEngine
 from appliance.workload import Context
 
 Model = TypeVar("Model", bound=nn.Module)
 Batch = TypeVar("Batch")
 MakeOptimizer = Callable[[list[nn.Parameter]], torch.optim.Optimizer]
-
-INITIAL_SCALE = 2.0**16  # torch's default
-# The scale halves on each skipped update. At 2^-24, fp16's smallest number, no overflow is curable.
-MAX_SKIPS = 40
-NEVER = 2**31 - 1
-MAX_SKIPPED_SHARE = 0.05
 
 
 def sgd(lr: float, momentum: float = 0.9, **options: Any) -> MakeOptimizer:
@@ -48,15 +46,22 @@ def _can_fuse(parameters: Iterable[Tensor]) -> bool:
 
 
 def build_model(ctx: Context, build: Callable[[], Model]) -> Model:
-    """Call `build` so that its weights are made on the device, in the row's type, and count them."""
-    usual = torch.get_default_dtype()
-    torch.set_default_dtype(ctx.precision.weights)
-    try:
-        with ctx.device:
-            model = build()
-    finally:
-        torch.set_default_dtype(usual)
-    model.to(ctx.device)  # some constructors ignore the default device
+    """Call `build` so that its weights are made on the device, in the row's type, and count them.
+
+    Under FSDP the model comes back sharded over the ranks.
+    """
+
+    def on(device: torch.device) -> Model:
+        usual = torch.get_default_dtype()
+        torch.set_default_dtype(ctx.precision.weights)
+        try:
+            with device:
+                model = build()
+        finally:
+            torch.set_default_dtype(usual)
+        return model.to(device)  # some constructors ignore the default device
+
+    model = build_sharded(ctx, on) if ctx.strategy in ("fsdp", "fsdp-offload") else on(ctx.device)
     ctx.record.parameters = (ctx.record.parameters or 0) + sum(p.numel() for p in model.parameters())
     if ctx.compile:
         model.compile()
@@ -67,6 +72,17 @@ def build_model(ctx: Context, build: Callable[[], Model]) -> Model:
 def frozen(ctx: Context, build: Callable[[], Model]) -> Model:
     """A model that is run but not trained. Call it inside `ctx.precision.autocast()`."""
     return build_model(ctx, build).eval().requires_grad_(False)
+
+
+class Engine(Protocol):
+    """What differs between the strategies."""
+
+    module: Any  # to be called in the model's place
+
+    def accumulate(self, loss_of: Callable[[], Tensor], share: float, *, last: bool) -> Tensor:
+        """Add `share` of the loss's gradients, and return the loss."""
+
+    def step(self) -> None: ...
 
 
 class Trainer(Generic[Model]):
@@ -81,75 +97,64 @@ class Trainer(Generic[Model]):
         max_grad_norm: float | None = None,
     ) -> None:
         self.model = build_model(ctx, build).train()
-        self._trained = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
-        self.optimizer = optimizer(self._trained)
-        self._ctx = ctx
-        self._max_grad_norm = max_grad_norm
-        self._scaler = LossScaler(ctx)
-        ctx.watchers.append(self._scaler)
-        ctx.record.strategy = "single"
+        trained = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
+        self.optimizer = optimizer(trained)
+        engine = ZeroEngine if ctx.strategy in ("zero1", "zero2", "zero3") else _TorchEngine
+        self._engine: Engine = engine(ctx, self.model, self.optimizer, max_grad_norm)
+        ctx.record.strategy = ctx.strategy or "single"
 
     def update(self, loss_of: Callable[[Model, Batch], Tensor], *batches: Batch) -> Tensor:
-        """One optimizer step, accumulated over `batches`. Returns their mean loss, on the device."""
-        losses = []
-        for batch in batches:
+        """One optimizer step, accumulated over `batches`. Returns their mean loss, on the device.
+
+        `loss_of` is given the model inside the strategy's wrapper: it calls it once, and reads nothing of it.
+        """
+        engine, count = self._engine, len(batches)
+        losses = [
+            engine.accumulate(partial(loss_of, engine.module, batch), 1 / count, last=place == count)
+            for place, batch in enumerate(batches, 1)
+        ]
+        engine.step()
+        return losses[0] if count == 1 else torch.stack(losses).mean()
+
+
+class _TorchEngine:
+    """One device, DDP, or a model that FSDP has sharded."""
+
+    def __init__(
+        self, ctx: Context, model: nn.Module, optimizer: torch.optim.Optimizer, max_grad_norm: float | None
+    ) -> None:
+        self.module = model
+        if ctx.strategy == "ddp":
+            self.module = DistributedDataParallel(model, gradient_as_bucket_view=True)
+        self._ctx, self._optimizer, self._max_grad_norm = ctx, optimizer, max_grad_norm
+        self._trained = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+        self._scaler = LossScaler(ctx)
+        ctx.watchers.append(self._scaler)
+
+    def accumulate(self, loss_of: Callable[[], Tensor], share: float, *, last: bool) -> Tensor:
+        with self._exchanging(last):
             with self._ctx.precision.autocast():
-                loss = loss_of(self.model, batch)
-            share = loss / len(batches) if len(batches) > 1 else loss
-            # Naming the inputs keeps a loss that runs through another trained model out of its gradients.
-            self._scaler.scale(share).backward(inputs=self._trained if self._shares_the_job() else None)
-            losses.append(loss.detach())
+                loss = loss_of()
+            self._scaler.scale(loss if share == 1 else loss * share).backward(inputs=self._inputs())
+        return loss.detach()
+
+    def step(self) -> None:
         if self._max_grad_norm is not None:
-            self._scaler.unscale_(self.optimizer)
+            self._scaler.unscale_(self._optimizer)
             nn.utils.clip_grad_norm_(self._trained, self._max_grad_norm)
-        self._scaler.finish(self.optimizer)
-        self.optimizer.zero_grad()
-        return losses[0] if len(losses) == 1 else torch.stack(losses).mean()
+        self._scaler.finish(self._optimizer)
+        self._optimizer.zero_grad()
 
-    def _shares_the_job(self) -> bool:
-        return sum(isinstance(watcher, LossScaler) for watcher in self._ctx.watchers) > 1
+    def _exchanging(self, last: bool) -> AbstractContextManager[object]:
+        """DDP exchanges gradients once an update. FSDP does it every time, to hold only its share."""
+        if isinstance(self.module, DistributedDataParallel) and not last:
+            return self.module.no_sync()
+        return nullcontext()
 
-
-class LossScaler(torch.amp.GradScaler):
-    """A loss scaler whose scale never grows, so that the scale tells how many updates were skipped."""
-
-    def __init__(self, ctx: Context) -> None:
-        enabled = ctx.precision.scales_loss and ctx.device.type != "meta"
-        kind = "cuda" if ctx.device.type == "cuda" else "cpu"
-        super().__init__(kind, INITIAL_SCALE, growth_interval=NEVER, enabled=enabled)
-        self._ctx = ctx
-        self._updates = 0
-        self._at_begin: tuple[int, Tensor] | None = None
-
-    def finish(self, optimizer: torch.optim.Optimizer) -> None:
-        self.step(optimizer)
-        self.update()
-        self._updates += 1
-
-    def is_warm(self) -> bool:
-        """Once the optimizer has really stepped."""
-        if not self.is_enabled():
-            return True
-        if self._updates > self._skipped(INITIAL_SCALE, self._updates):
-            return True
-        if self._updates >= MAX_SKIPS:
-            raise UnsoundError("the loss scaler skipped every update: the gradients are never finite")
-        return False
-
-    def begin(self) -> None:
-        self._at_begin = self._updates, self.scale(torch.ones((), device=self._ctx.device))
-
-    def end(self) -> None:
-        if not self.is_enabled() or self._at_begin is None:
-            return
-        updates = self._updates - self._at_begin[0]
-        skipped = self._skipped(self._at_begin[1].item(), updates)
-        if skipped and skipped == updates:
-            raise UnsoundError("the loss scaler skipped every update in the timed window")
-        if skipped > MAX_SKIPPED_SHARE * updates:
-            evidence = f"the loss scaler skipped {skipped} of {updates} updates"
-            self._ctx.record.warnings.append(Caution.UPDATES_SKIPPED.say(evidence))
-
-    def _skipped(self, earlier_scale: float, updates: int) -> int:
-        scale = self.get_scale()
-        return round(math.log2(earlier_scale / scale)) if scale > 0 else updates
+    def _inputs(self) -> list[Tensor] | None:
+        """Naming them keeps a loss that runs through another trained model out of that one's gradients."""
+        if sum(isinstance(watcher, LossScaler) for watcher in self._ctx.watchers) < 2:
+            return None
+        if self._ctx.strategy is not None:
+            raise UnsoundError("a job over several devices can have only one Trainer")
+        return self._trained

@@ -17,7 +17,9 @@ ROOT = Path(__file__).parents[2]
 SCRIPTED = Path(__file__).with_name("scripted.py")
 MARK = "BENCH_TEST_MARK"
 BRIEF = {"warmup_min_s": 0.02, "min_s": 0.05, "max_s": 0.1}
-PATIENCE_S = 600
+PATIENCE_S = 1800
+# Threads that spin while they wait are many times slower beside other tests.
+QUIET_THREADS = {"OMP_WAIT_POLICY": "PASSIVE"}
 
 
 def write_config(folder, timing=BRIEF, **benchmarks):
@@ -69,7 +71,7 @@ class Bench:
         self.folder = cwd / "results" / "run"
         self.mark = uuid.uuid4().hex
         self.logs = [cwd / f"{self.mark}.{stream}" for stream in ("out", "err")]
-        env = os.environ | {MARK: self.mark} | (env or {})
+        env = os.environ | {MARK: self.mark} | QUIET_THREADS | (env or {})
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), env.get("PYTHONPATH")]))
         with self.logs[0].open("w") as out, self.logs[1].open("w") as err:
             command = [*prefix, sys.executable, "-P", "-m", "appliance", *map(str, arguments)]

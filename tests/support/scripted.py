@@ -23,6 +23,8 @@ class Config(Params):
     once: str | None = None  # a file: the fault strikes only the worker that creates it
     first_s: list[float] = []
     later_s: list[float] = [0.002]
+    rank: int | None = None  # the only one that the fault and `max_batch` strike
+    slow_rank_s: float = 0  # added to each step of the last rank
     max_batch: int | None = None
     loader: bool = False
     train: bool = False
@@ -42,6 +44,8 @@ def strike(fault):
             assert "appliance.worker.server" in " ".join(server.cmdline())
             server.kill()
             time.sleep(600)
+        case "stop":
+            os.kill(os.getpid(), signal.SIGSTOP)
         case "hang":
             time.sleep(600)
         case "exit":
@@ -66,8 +70,9 @@ def chosen(config):
 
 
 def run(config, ctx):
-    fault = config.fault if chosen(config) else None
-    if config.max_batch is not None and ctx.batch_size > config.max_batch:
+    struck = config.rank in (None, ctx.rank)
+    fault = config.fault if struck and chosen(config) else None
+    if struck and config.max_batch is not None and ctx.batch_size > config.max_batch:
         raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
     photos = jpeg_batches(ctx, [Crop(16)], files=4, file_size=32) if config.loader else None
     trainer = Trainer(ctx, lambda: torch.nn.Linear(2, 2), sgd(0.01)) if config.train else None
@@ -75,7 +80,7 @@ def run(config, ctx):
         trainer.model.weight.register_hook(lambda gradient: gradient * float("inf"))
     journal = Path(config.journal, str(os.getpid())).open("w", 1) if config.journal else None  # noqa: SIM115
     for step, seconds in enumerate(itertools.chain(config.first_s, itertools.cycle(config.later_s))):
-        time.sleep(seconds)
+        time.sleep(seconds + config.slow_rank_s * (ctx.rank == ctx.world_size - 1))
         if photos:
             next(photos)
         loss = trainer.update(lambda model, x: model(x).square().mean(), torch.ones(2)) if trainer else None

@@ -17,8 +17,10 @@ from tests.workloads.exceptions import EXCEPTIONS, FEWER_REPEATS
 
 CHECKS = {"tiny", "host-reads", "dtype", "learning", "gradients", "items", "meta", "flops", "fake-cuda"}
 CATALOG = load_catalog()
-RUN_ALONE = {entry.workload for entry in CATALOG.entries.values() if entry.plan == "each"}
-# A row of several devices is run here as one process, if its workload also serves a row of one.
+RUN_ALONE = {
+    entry.workload for entry in CATALOG.entries.values() if entry.plan == "each" or "training" in entry.tags
+}
+# A row of several devices is run here as one process, if it trains or its workload also serves a row of one.
 ROWS = {name: entry for name, entry in CATALOG.entries.items() if entry.workload in RUN_ALONE}
 
 

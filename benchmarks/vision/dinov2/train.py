@@ -58,7 +58,8 @@ def run(config: Config, ctx: Context) -> Iterator[Step]:
     learned: list[Tensor] = list(trainer.model.parameters())
     averaged: list[Tensor] = list(teacher.parameters())
     with torch.no_grad():
-        torch._foreach_copy_(averaged, learned)
+        for average, weight in zip(averaged, learned, strict=True):
+            average.copy_(weight)
 
     def loss_of(student: nn.Module, batch: tuple[list[Tensor], Tensors]) -> Tensor:
         crops, masking = batch

@@ -1,0 +1,147 @@
+"""Rows that read best as a table of their own: model by batch, devices by batch, and message sizes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from statistics import median
+
+from rich.console import Console
+
+from appliance.report.text import NONE, number, percent, plain, say, show_table, table
+from appliance.results.families import family_name
+from appliance.results.model import Row
+
+Cell = Callable[[Row], str]
+
+
+def in_grid(row: Row) -> bool:
+    return bool(row.definition.get("latency")) or _counts_devices(row)
+
+
+def show_grids(out: Console, rows: Sequence[Row], star: Callable[[Row], str]) -> None:
+    """`star` marks a row that did not run as asked."""
+    by_model, by_devices, training = (defaultdict[str, list[Row]](list) for _ in range(3))
+    for row in filter(in_grid, rows):
+        if not row.definition.get("latency"):
+            training[family_name(row, "devices")].append(row)
+        elif _counts_devices(row):
+            by_devices[family_name(row, "devices", "batch_size")].append(row)
+        else:
+            by_model[str(row.definition.get("workload"))].append(row)
+    for members in by_model.values():
+        _by_batch(out, "latency", members, lambda row: family_name(row, "batch_size"), _latency_lines, star)
+    for name, members in by_devices.items():
+        _by_batch(out, _titled(name, members), members, _devices, _scaling_lines, star)
+    for name, members in training.items():
+        _training(out, _titled(name, members), members, star)
+
+
+def show_cases(out: Console, rows: Sequence[Row]) -> None:
+    sized = [row for row in rows if any(case.size_bytes for case in row.cases)]
+    # Sizes are rounded to whole chunks, so the same place in two sweeps can differ by a few bytes.
+    for names in dict.fromkeys(tuple(case.name for case in row.cases) for row in sized):
+        members = [row for row in sized if tuple(case.name for case in row.cases) == names]
+        title = f"{members[0].unit} by size"
+        grid = table((title, *names), left=[title])
+        for row in members:
+            grid.add_row(plain(row.name), *(plain(f"{case.perf:.3g}") for case in row.cases))
+        say(out)
+        show_table(out, grid)
+    for row in rows:
+        if links := sorted((case for case in row.cases if case.members), key=lambda case: case.perf):
+            middle = number(median(link.perf for link in links))
+            slowest = f"{number(links[0].perf)} ({links[0].name})"
+            count = f"{len(links)} link{'s' * (len(links) > 1)}"
+            say(out, f"\n{row.name}: {count}, median {middle} {row.unit}, slowest {slowest}")
+
+
+def _counts_devices(row: Row) -> bool:
+    return row.plan == "all" and family_name(row, "devices") != row.name
+
+
+def _devices(row: Row) -> str:
+    count = row.definition["devices"]
+    return f"{count} device{'s' * (count != 1)}"
+
+
+def _titled(name: str, rows: Sequence[Row]) -> str:
+    return next((f"{name}, {row.scaling.kind} scaling" for row in rows if row.scaling), name)
+
+
+def _by_batch(
+    out: Console,
+    title: str,
+    rows: Sequence[Row],
+    label: Callable[[Row], str],
+    lines: Callable[[Sequence[Row]], Iterator[tuple[str, Cell]]],
+    star: Callable[[Row], str],
+) -> None:
+    batches = sorted({row.requested_batch_size or 1 for row in rows})
+    grid = table((title, " ", *(f"batch {batch}" for batch in batches)), left=(title, " "))
+    for name in dict.fromkeys(map(label, rows)):
+        own = {row.requested_batch_size or 1: row for row in rows if label(row) == name}
+        placed = [own.get(batch) for batch in batches]
+        unit = next(iter(own.values())).unit
+        grid.add_row(*map(plain, (name, unit, *(_rate(row) + star(row) if row else "" for row in placed))))
+        for measure, cell in lines(list(own.values())):
+            grid.add_row(
+                *map(plain, ("", measure, *(cell(row) if row else "" for row in placed))), style="dim"
+            )
+    say(out)
+    show_table(out, grid)
+
+
+def _rate(row: Row) -> str:
+    return number(row.perf) if row.status == "ok" else row.status
+
+
+def _field(part: str, key: str, shown: Callable[[float | None], str] = number) -> Cell:
+    return lambda row: shown(getattr(getattr(row, part), key, None))
+
+
+def _metric(key: str) -> Cell:
+    return lambda row: number(row.metrics[key].value) if key in row.metrics else NONE
+
+
+def _latency_lines(rows: Sequence[Row]) -> Iterator[tuple[str, Cell]]:
+    if any(row.launch_summary and row.launch_summary.n > 1 for row in rows):
+        yield "SE +/-", _field("launch_summary", "se")
+        yield "N", _field("launch_summary", "n", lambda n: str(n or NONE))
+        yield "MIN", _field("launch_summary", "min")
+        yield "MAX", _field("launch_summary", "max")
+    else:
+        yield "sem%", lambda row: percent(row.sem_pct)
+    if unit := next((row.metrics["items_per_s"].unit for row in rows if "items_per_s" in row.metrics), None):
+        yield unit, _metric("items_per_s")
+    for key in ("p50", "p95", "p99"):
+        yield f"{key} ms", _field("latency_ms", key)
+
+
+def _speedup(row: Row) -> str:
+    return f"{row.scaling.speedup:.2f}x ({row.scaling.efficiency_pct:.0f}%)" if row.scaling else NONE
+
+
+def _scaling_lines(rows: Sequence[Row]) -> Iterator[tuple[str, Cell]]:
+    yield "sem%", lambda row: percent(row.sem_pct)
+    yield "p50 ms", _field("latency_ms", "p50")
+    if rows[0].definition["devices"] != 1:
+        yield "speed-up (efficiency)", _speedup
+
+
+def _training(out: Console, title: str, rows: Sequence[Row], star: Callable[[Row], str]) -> None:
+    columns: dict[str, Cell] = {
+        title: _devices,
+        rows[0].unit: lambda row: _rate(row) + star(row),
+        "sem%": lambda row: percent(row.sem_pct),
+        "step ms": lambda row: number(row.step_ms),
+        "steps/s": _metric("steps_per_s"),
+        "speed-up": _speedup,
+        "first loss": _field("loss", "first"),
+        "last": _field("loss", "last"),
+        "reduction": _field("loss", "reduction_pct", percent),
+        "peak MiB": lambda row: NONE if row.peak_memory_mib is None else f"{row.peak_memory_mib:.0f}",
+    }
+    grid = table(list(columns), left=[title])
+    for row in rows:
+        grid.add_row(*(plain(cell(row)) for cell in columns.values()))
+    say(out)
+    show_table(out, grid)

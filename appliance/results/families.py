@@ -1,0 +1,76 @@
+"""Rows that differ in one setting only, and what a family over device counts says about scaling."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal
+
+from appliance.results.model import Row, Scaling
+from appliance.results.warnings import Caution, parts
+
+Axis = Literal["batch_size", "devices", "precision"]
+IN_NAME = {"batch_size": "-b{}", "devices": "-g{}", "precision": "-?{}"}
+
+
+def families(rows: Sequence[Row], axis: Axis) -> dict[str, list[Row]]:
+    """Two or more rows whose definitions differ only in `axis`, sorted by it, under their common name."""
+    groups = defaultdict(list)
+    for row in rows:
+        if row.definition.get(axis) is not None:
+            rest = {key: value for key, value in row.definition.items() if key != axis}
+            groups[family_name(row, axis), json.dumps(rest, sort_keys=True)].append(row)
+    return {
+        name: sorted(members, key=lambda row: str(row.definition[axis]).zfill(12))
+        for (name, _), members in groups.items()
+        if len(members) > 1
+    }
+
+
+def family_name(row: Row, *axes: Axis) -> str:
+    """The row's name without what these axes put into it."""
+    name = row.name
+    for axis in axes:
+        name = re.sub(
+            IN_NAME[axis].format(re.escape(str(row.definition.get(axis)))) + "(?=-|$)", "", name, count=1
+        )
+    return name or str(row.definition.get("workload")).rpartition(".")[2]
+
+
+def with_scaling(rows: Sequence[Row]) -> list[Row]:
+    """`rows`, with each job over several devices set against the same job on one."""
+    scaled: dict[str, Row] = {}
+    for members in families([row for row in rows if row.plan == "all"], "devices").values():
+        base = members[0]
+        if base.definition["devices"] != 1 or base.status != "ok":
+            continue
+        alike = [
+            r
+            for r in members
+            if r.status == "ok" and (r.batch_size, r.precision) == (base.batch_size, base.precision)
+        ]
+        scaled |= {row.name: _scaled(row, base, alike[:place]) for place, row in enumerate(alike)}
+    return [scaled.get(row.name, row) for row in rows]
+
+
+def _scaled(row: Row, base: Row, fewer: Sequence[Row]) -> Row:
+    assert row.perf and base.perf and row.device_count
+    speedup = row.perf / base.perf
+    scaling = Scaling(
+        kind="strong" if row.definition.get("batch_per") == "job" else "weak",
+        baseline=base.name,
+        speedup=speedup,
+        efficiency_pct=100 * speedup / row.device_count,
+    )
+    warnings = [warning for warning in row.warnings if parts(warning)[0] != Caution.SLOWER_WITH_MORE]
+    best = max(fewer, key=lambda other: other.perf or 0, default=None)
+    if (
+        best
+        and best.perf
+        and (row.ci95[1] if row.ci95 else row.perf) < (best.ci95[0] if best.ci95 else best.perf)
+    ):
+        evidence = (
+            f"{1 - row.perf / best.perf:.0%} slower on {row.device_count} devices than on {best.device_count}"
+        )
+        warnings.append(Caution.SLOWER_WITH_MORE.say(evidence))
+    return row.model_copy(update={"scaling": scaling, "warnings": warnings})

@@ -1,0 +1,33 @@
+"""Joins the ranks of a job into one trace, as if a single worker had done all their work."""
+
+from collections.abc import Sequence
+
+from appliance.results.trace import Failure, Sample, Trace
+
+NO_ITEMS = Failure(reason="the workload counted no items in the timed window")
+# The failure that best explains a job's end comes first.
+KINDS = ("wrong-result", "out-of-memory", "error", "hang", "peer")
+
+
+def first_failed(traces: Sequence[Trace]) -> Trace | None:
+    return next((t for kind in KINDS for t in traces if t.failure and t.failure.kind == kind), None)
+
+
+def joined_samples(ranks: Sequence[Sequence[Sample]]) -> list[Sample]:
+    """All the ranks' items, in the time of the rank that took longest."""
+    slowest = max(ranks, key=lambda samples: sum(s.seconds for s in samples if s.phase == "measure"))
+    return [
+        timed._replace(items=sum(sample.items for sample in same))
+        for timed, *same in zip(slowest, *ranks, strict=True)
+    ]
+
+
+def joined(ranks: Sequence[Trace]) -> Trace:
+    """A job fails whole if any rank does."""
+    job = ranks[0].model_copy(update={"device": 0, "rank": None, "readings": []})
+    if failed := first_failed(ranks):
+        return job.model_copy(update={"failure": failed.failure})
+    samples = joined_samples([rank.samples for rank in ranks])
+    if not any(sample.items for sample in samples if sample.phase == "measure"):
+        return job.model_copy(update={"failure": NO_ITEMS})
+    return job.model_copy(update={"samples": samples})

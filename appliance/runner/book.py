@@ -1,0 +1,54 @@
+"""The result so far, with its totals, saved after every change."""
+
+from datetime import UTC, datetime
+
+from appliance.results.families import with_scaling
+from appliance.results.model import Result, Row
+from appliance.results.score import failure_rate, total_score
+from appliance.results.store import RunFolder
+from appliance.runner.nodes import Fleet
+from appliance.runner.plan import Plan
+from appliance.runner.resume import superseding
+
+
+class Book:
+    def __init__(self, plan: Plan, folder: RunFolder, result: Result, fleet: Fleet | None) -> None:
+        self.folder = folder
+        self.result = result
+        self.rows = {row.name: row for row in result.rows}
+        self._backend = plan.rig.backend
+        self._fleet = fleet
+        for row in result.rows:  # node 0 may have missed them
+            self._deliver(row)
+
+    def add(self, row: Row) -> Row:
+        self.rows[row.name] = superseding(row, self.rows[row.name]) if row.name in self.rows else row
+        self.save("running")
+        self._deliver(self.rows[row.name])
+        return self.rows[row.name]
+
+    def save(self, status: str) -> None:
+        planned = self.result.settings.benchmarks
+        rows = with_scaling([self.rows[entry.name] for entry in planned if entry.name in self.rows])
+        self.rows = {row.name: row for row in rows}
+        scores = {row.name: row.score for row in rows}
+        score, coverage = total_score((scores.get(entry.name), entry.weight) for entry in planned)
+        notes = list(dict.fromkeys([*self.result.machine.notes, *self._backend.notes]))
+        self.result = self.result.model_copy(
+            update={
+                "status": status,
+                "finished": None if status == "running" else datetime.now(UTC),
+                "machine": self.result.machine.model_copy(update={"notes": notes}),
+                "rows": rows,
+                "score": score,
+                "coverage": coverage,
+                "failure_rate": failure_rate(rows),
+            }
+        )
+        if self._fleet:
+            self.result = self.result.model_copy(update=self._fleet.collect(self.result, self.folder))
+        self.folder.save(self.result)
+
+    def _deliver(self, row: Row) -> None:
+        if self._fleet:
+            self._fleet.deliver(row, self.folder)

@@ -1,0 +1,85 @@
+"""Which way a job's ranks reach each other, and which way they really took."""
+
+import contextlib
+import ipaddress
+import os
+import re
+import socket
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import psutil
+
+from appliance.hardware import sysfs
+from appliance.hardware.model import Kind, Machine
+from appliance.results.warnings import Caution
+
+LOOPBACK = "lo"
+# NCCL's buffers take several MiB for each channel of each pair of ranks, and it dies when /dev/shm is full.
+MIN_SHM_MIB = 1024
+# NCCL and RCCL print one such line for each connection, at the level INFO.
+CONNECTION = re.compile(r" via (P2P|SHM|(?:NET|COLLNET)/[^/\s]+)")
+
+
+def address_towards(host: str) -> str | None:
+    """This machine's address on the route to `host`. Nothing is sent."""
+    with contextlib.suppress(OSError):
+        family, kind, _, _, target = min(socket.getaddrinfo(host, 9, type=socket.SOCK_DGRAM))  # IPv4 first
+        with socket.socket(family, kind) as probe:
+            probe.connect(target)
+            return str(probe.getsockname()[0])
+    return None
+
+
+def is_loopback(address: str) -> bool:
+    return ipaddress.ip_address(address).is_loopback
+
+
+def interface_towards(host: str) -> str | None:
+    address = address_towards(host)
+    if address and is_loopback(address):
+        return LOOPBACK
+    return next(
+        (name for name, own in psutil.net_if_addrs().items() if any(a.address == address for a in own)), None
+    )
+
+
+def rank_env(machine: Machine, interface: str | None, *, one_node: bool) -> dict[str, str]:
+    """One node keeps to loopback. Between nodes, the user's own choice of interface stands."""
+    chosen = {"GLOO_SOCKET_IFNAME": interface, "NCCL_SOCKET_IFNAME": f"={interface}"} if interface else {}
+    defaults = {
+        "NCCL_RAS_ENABLE": "0",  # it listens on one fixed port
+        **({"NCCL_SHM_DISABLE": "1"} if _lacks_shm(machine) else {}),
+        **({} if one_node else chosen),
+    }
+    env = {name: value for name, value in defaults.items() if name not in os.environ}
+    if os.environ.get("NCCL_DEBUG", "").upper() not in ("INFO", "TRACE"):
+        env["NCCL_DEBUG"] = "INFO"
+    return env | chosen if one_node else env
+
+
+def transports(kind: Kind, log: Path) -> list[str]:
+    if kind == "cpu":
+        return ["gloo"]
+    try:
+        return sorted(set(CONNECTION.findall(log.read_text(errors="replace"))))
+    except OSError:
+        return []
+
+
+def doubts(kind: Kind, machine: Machine, used: Sequence[str], *, one_node: bool) -> Iterator[str]:
+    if kind == "cpu":
+        return
+    if one_node and _lacks_shm(machine) and set(used) != {"P2P"} and "SHM" not in used:
+        yield Caution.SMALL_SHM.say(f"/dev/shm has {machine.container.shm_mib} MiB, so NCCL did without it")
+    if not one_node and "NET/Socket" in used and (adapters := _active_rdma_adapters()):
+        yield Caution.TCP_FALLBACK.say(f"NCCL used TCP sockets, though {', '.join(adapters)} is up")
+
+
+def _lacks_shm(machine: Machine) -> bool:
+    return machine.container.shm_mib is not None and machine.container.shm_mib < MIN_SHM_MIB
+
+
+def _active_rdma_adapters() -> list[str]:
+    states = sysfs.matching(sysfs.at("/sys/class/infiniband"), "*/ports/*/state")
+    return sorted({state.parents[2].name for state in states if "ACTIVE" in (sysfs.text(state) or "")})

@@ -1,0 +1,189 @@
+"""A run over several nodes: they agree on what to run, and node 0 gathers every node's rows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic import BaseModel
+
+from appliance.errors import UsageError
+from appliance.hardware.model import Machine
+from appliance.results.model import Node, Result, Row, Software
+from appliance.results.store import RunFolder
+from appliance.results.trace import Traces
+from appliance.runner import network
+from appliance.runner.cluster import FINISHED, Cluster, NodeLostError
+from appliance.runner.plan import Job, Plan
+
+ARRIVAL_LIMIT_S = 600.0
+MAX_DIFFERENCES = 8
+
+
+class Hello(BaseModel):
+    machine: Machine
+    software: Software
+    terms: dict[str, str]  # what all nodes must have alike
+    skips: dict[str, str]
+
+
+class Delivery(BaseModel):
+    row: Row
+    samples: list[Traces | None]  # of each attempt, the row's own last
+
+
+class Fleet:
+    def __init__(self, cluster: Cluster, plan: Plan) -> None:
+        """Meet the other nodes. `plan` then holds what they have settled."""
+        self.cluster, nodes = cluster, cluster.nodes
+        shared = [job for job in plan.jobs if job.benchmark.plan == "nodes"]
+        mine = Hello(
+            machine=plan.machine,
+            software=plan.software,
+            terms=_terms(plan, shared),
+            skips={job.benchmark.name: job.skip for job in shared if job.skip},
+        )
+        met = cluster.meet(mine.model_dump(mode="json"), plan.options.timeout_s or ARRIVAL_LIMIT_S)
+        self._hellos = [Hello.model_validate(hello) for hello in met]
+        if differences := list(_differences(self._hellos)):
+            raise UsageError(
+                "The nodes differ, so none starts:\n  " + "\n  ".join(differences[:MAX_DIFFERENCES])
+            )
+        skips = {
+            name: f"node {node}: {why}"
+            for node, hello in reversed(list(enumerate(self._hellos)))
+            for name, why in hello.skips.items()
+        }
+        self.plan = replace(
+            plan, jobs=[replace(job, skip=skips.get(job.benchmark.name, job.skip)) for job in plan.jobs]
+        )
+        # Node 0's own name may resolve to loopback there, so it takes the way back to the others.
+        addresses = cluster.gather("address", network.address_towards(nodes.host) if nodes.rank else None)
+        towards = (
+            nodes.host
+            if nodes.rank
+            else min(filter(None, addresses), key=network.is_loopback, default=nodes.host)
+        )
+        self.interface = network.interface_towards(towards)
+        self._rows: dict[int, dict[str, Row]] = defaultdict(dict)
+
+    def run_name(self) -> str:
+        """What node 0 has called its folder."""
+        while not self.cluster.posted("name"):
+            if lost := self.cluster.lost():
+                raise NodeLostError(f"The run cannot start: {lost}")
+            self.cluster.poll()
+        return str(self.cluster.posted("name")[0])
+
+    def wanted_anywhere(self, names: Sequence[str]) -> set[str]:
+        """A job over all nodes runs again if any of them lacks its row."""
+        try:
+            return {name for each in self.cluster.gather("wanted", list(names)) for name in each}
+        except NodeLostError:
+            return set(names)
+
+    def deliver(self, row: Row, folder: RunFolder) -> None:
+        if self.cluster.nodes.rank and row.plan != "nodes":
+            samples = [_samples(attempt, folder) for attempt in (*row.attempts, row)]
+            delivery = Delivery(row=row, samples=samples).model_dump(mode="json")
+            self.cluster.post(f"row/{row.name}/{len(row.attempts)}", delivery, to_first=True)
+
+    def collect(self, result: Result, folder: RunFolder) -> dict[str, Any]:
+        """What the result gains from the nodes. On node 0 their samples go into the folder."""
+        notes = [
+            f"Node {n} {how}."
+            for n, how in self.cluster.gone.items()
+            if how != FINISHED and n != self.cluster.nodes.rank
+        ]
+        if self.cluster.nodes.rank:
+            return {"notes": [*self.plan.rig.notes, *notes[:1]]}
+        names = [job.benchmark.name for job in self.plan.jobs]
+        for node, sent in self.cluster.take("row/"):
+            delivery = Delivery.model_validate(sent)
+            if delivery.row.name in names:
+                self._rows[node][delivery.row.name] = _stored(delivery, node, folder)
+        self._rows[0] = {row.name: row for row in result.rows if row.plan != "nodes"}
+        earlier = {node.rank: {row.name: row for row in node.rows} for node in result.nodes}
+        nodes = []
+        for rank, hello in enumerate(self._hellos):
+            rows, how = earlier.get(rank, {}) | self._rows[rank], self.cluster.gone.get(rank)
+            if rank == 0:
+                status = result.status
+            else:
+                status = (
+                    "complete"
+                    if how == FINISHED
+                    else "running"
+                    if how is None and result.status == "running"
+                    else "interrupted"
+                )
+            listed = [rows[name] for name in names if name in rows]
+            nodes.append(
+                Node(rank=rank, status=status, machine=hello.machine, software=hello.software, rows=listed)
+            )
+        return {"nodes": nodes, "notes": [*self.plan.rig.notes, *notes]}
+
+    def wait_for_the_others(self, save: Callable[[], None]) -> None:
+        """Each bounds its own rows, and one that falls silent is given up."""
+        others = range(1, self.cluster.nodes.count) if self.cluster.nodes.rank == 0 else ()
+        while any(node not in self.cluster.gone for node in others):
+            if self.cluster.holds("row/"):
+                save()
+            self.cluster.poll()
+
+
+def _terms(plan: Plan, shared: Sequence[Job]) -> dict[str, str]:
+    settings, software = plan.settings, plan.software
+    terms = {
+        "the version of bench": software.bench,
+        "the commit": software.commit,
+        **{f"the version of {name}": version for name, version in software.packages.items()},
+        "the kind of device": settings.device,
+        "the number of devices": len(settings.devices),
+        "--size": settings.size,
+        "--batch-size": settings.batch_size,
+        "--duration": settings.duration_s,
+        "--repeat": settings.repeat,
+        "--compile": settings.compile,
+        "--resume": plan.options.resume,
+        "the order of the multi-node rows": " ".join(job.benchmark.name for job in shared),
+        **{f"the precision that {job.benchmark.name} can run in": job.precision for job in shared},
+        **{
+            f"the row {job.benchmark.name}": f"{job.fingerprint} of weight {job.benchmark.weight:g}"
+            for job in plan.jobs
+        },
+    }
+    return {key: str(value) for key, value in terms.items() if value not in (None, "")}
+
+
+def _differences(hellos: Sequence[Hello]) -> Iterator[str]:
+    for key in dict.fromkeys(key for hello in hellos for key in hello.terms):
+        holders = defaultdict(list)
+        for node, hello in enumerate(hellos):
+            holders[hello.terms.get(key, "absent")].append(str(node))
+        if len(holders) > 1:
+            yield f"{key}: " + "; ".join(f"{value} on node {', '.join(on)}" for value, on in holders.items())
+
+
+def _samples(row: Row, folder: RunFolder) -> Traces | None:
+    try:
+        return (
+            Traces.model_validate_json((folder.path / row.samples_file).read_bytes())
+            if row.samples_file
+            else None
+        )
+    except (OSError, ValueError):
+        return None
+
+
+def _stored(delivery: Delivery, node: int, folder: RunFolder) -> Row:
+    """The file names are made here: another node never chooses where this one writes."""
+    attempts = []
+    for number, (row, samples) in enumerate(
+        zip((*delivery.row.attempts, delivery.row), delivery.samples, strict=True), 1
+    ):
+        name = f"nodes/{node}/samples/{delivery.row.name}.a{number}.json"
+        if samples:
+            folder.write(name, samples)
+        attempts.append(row.model_copy(update={"samples_file": name if samples else None}))
+    return attempts[-1].model_copy(update={"attempts": attempts[:-1]})

@@ -1,0 +1,1 @@
+"""Latency, and how it scales over devices."""

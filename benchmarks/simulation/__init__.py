@@ -1,0 +1,1 @@
+"""Physics simulation, in JAX."""

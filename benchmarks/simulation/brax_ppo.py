@@ -1,0 +1,110 @@
+"""Brax's own PPO trainer on one of its environments. One process drives every device."""
+
+import os
+import queue
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+import jax
+from brax import envs
+from brax.training.agents.ppo import train as ppo
+from pydantic import PositiveInt
+
+from appliance.workload import Context, Params, Step
+
+UPDATES = 10**9  # the trainer wants a number; the run ends long before
+
+
+class Config(Params):
+    environment: str = "ant"
+    physics: Literal["generalized", "positional", "spring"] = "generalized"
+    environments_per_sequence: PositiveInt = 8  # the batch is a minibatch's number of sequences
+    episode: PositiveInt = 20
+    unroll: PositiveInt = 5
+    minibatches: PositiveInt = 32
+    epochs: PositiveInt = 4
+
+
+def open_devices(ctx: Context) -> list[Any]:
+    """JAX would take most of each GPU's memory, and fall back to the CPU without a word."""
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    jax.config.update(
+        "jax_default_matmul_precision", "tensorfloat32" if ctx.precision.name == "tf32" else "highest"
+    )
+    if ctx.device.type == "cpu":
+        jax.config.update("jax_platforms", "cpu")
+        jax.config.update("jax_num_cpu_devices", ctx.device_count)
+    devices = jax.local_devices()
+    wanted = "cpu" if ctx.device.type == "cpu" else "gpu"
+    if [device.platform for device in devices] != [wanted] * ctx.device_count:
+        raise RuntimeError(
+            f"JAX has {len(devices)} {devices[0].platform} device(s), not {ctx.device_count} {wanted}; "
+            "install its plugin for this GPU"
+        )
+    return devices
+
+
+def reports(train: Callable[[Callable[..., None]], object]) -> Iterator[tuple[Any, ...]]:
+    """What `train` passes to its callback. It runs in a thread, which stands still between requests."""
+    answers: queue.SimpleQueue[tuple[Any, ...] | BaseException] = queue.SimpleQueue()
+    asked = threading.Semaphore(0)
+
+    def report(*values: Any) -> None:
+        answers.put(values)
+        asked.acquire()
+
+    def work() -> None:
+        try:
+            train(report)
+            answers.put(RuntimeError("the trainer has finished"))
+        except BaseException as error:
+            answers.put(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    while not isinstance(answer := answers.get(), BaseException):
+        yield answer
+        asked.release()
+    raise answer
+
+
+def run(config: Config, ctx: Context) -> Iterator[Step]:
+    devices = open_devices(ctx)
+    sequences = max(1, ctx.batch_size // len(devices)) * len(devices)
+    environments = sequences * config.environments_per_sequence
+    ctx.record.input_shapes.update(environments=[environments], minibatch=[sequences, config.unroll])
+    ctx.record.strategy = "pmap"
+
+    def note_model(_steps: int, _policy: object, parameters: tuple[Any, ...]) -> None:
+        ctx.record.parameters = ctx.record.parameters or sum(p.size for p in jax.tree.leaves(parameters[1:]))
+
+    def note_memory() -> None:
+        peaks = [(device.memory_stats() or {}).get("peak_bytes_in_use", 0) for device in devices]
+        ctx.record.peak_memory_mib = max(peaks) / 2**20 or None
+
+    def train(report: Callable[..., None]) -> object:
+        return ppo.train(
+            envs.get_environment(config.environment, backend=config.physics),
+            num_timesteps=UPDATES,
+            num_evals=UPDATES + 1,  # so that it reports after every update
+            run_evals=False,
+            num_envs=environments,
+            episode_length=config.episode,
+            unroll_length=config.unroll,
+            batch_size=sequences,
+            num_minibatches=config.minibatches,
+            num_updates_per_batch=config.epochs,
+            normalize_observations=True,
+            learning_rate=3e-4,
+            entropy_cost=1e-2,
+            discounting=0.97,
+            progress_fn=report,
+            policy_params_fn=note_model,
+        )
+
+    ctx.check_at_end(note_memory)
+    updates = reports(train)
+    done, _ = next(updates)  # the second update compiles again, so the first step holds both
+    for steps, metrics in updates:  # it has waited for the devices by then
+        yield Step(items=steps - done, loss=float(metrics["training/total_loss"]))
+        done = steps

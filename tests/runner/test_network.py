@@ -1,0 +1,49 @@
+"""NCCL's settings and its log. The log lines follow the format strings in libnccl 2.30."""
+
+import pytest
+
+from appliance.hardware.model import Container, Machine
+from appliance.runner import network
+
+LOG = """\
+host:1:2 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[1] via P2P/CUMEM/read
+host:1:2 [0] NCCL INFO Channel 01 : 0[0] -> 2[2] via SHM/direct
+host:1:2 [0] NCCL INFO Channel 00/0 : 15[7] -> 0[0] [receive] via NET/IB/0/GDRDMA
+host:1:2 [0] NCCL INFO Channel 01/0 : 0[0] -> 9[1] [send] via NET/Socket/0(1)
+"""
+ROOMY, CRAMPED = (Machine(container=Container(shm_mib=mib)) for mib in (8192, 64))
+
+
+def test_transports_are_read_from_the_log(tmp_path):
+    (tmp_path / "log").write_text(LOG)
+    assert network.transports("cuda", tmp_path / "log") == ["NET/IB", "NET/Socket", "P2P", "SHM"]
+    assert network.transports("cuda", tmp_path / "absent") == []
+
+
+@pytest.mark.parametrize(
+    ("state", "used", "warned"),
+    [("4: ACTIVE", "NET/Socket", True), ("4: ACTIVE", "NET/IB", False), ("1: DOWN", "NET/Socket", False)],
+)
+def test_tcp_is_flagged_on_a_machine_that_has_better(tmp_path, monkeypatch, state, used, warned):
+    port = tmp_path / "sys/class/infiniband/mlx5_0/ports/1"
+    port.mkdir(parents=True)
+    (port / "state").write_text(state)
+    monkeypatch.setenv("BENCH_SYSROOT", str(tmp_path))
+    doubts = list(network.doubts("cuda", ROOMY, ["P2P", used], one_node=False))
+    assert [doubt.startswith("tcp-fallback: NCCL used TCP sockets, though mlx5_0") for doubt in doubts] == [
+        True
+    ] * warned
+
+
+def test_a_small_dev_shm_is_avoided_and_flagged_where_it_mattered():
+    assert network.rank_env(CRAMPED, "lo", one_node=True)["NCCL_SHM_DISABLE"] == "1"
+    assert "NCCL_SHM_DISABLE" not in network.rank_env(ROOMY, "lo", one_node=True)
+    assert list(network.doubts("cuda", CRAMPED, ["P2P"], one_node=True)) == []
+    assert next(network.doubts("cuda", CRAMPED, ["NET/Socket"], one_node=True)).startswith("small-shm")
+
+
+def test_the_users_interface_stands_between_nodes_only(monkeypatch):
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "ib0")
+    assert "NCCL_SOCKET_IFNAME" not in network.rank_env(ROOMY, "eth0", one_node=False)
+    assert network.rank_env(ROOMY, "lo", one_node=True)["NCCL_SOCKET_IFNAME"] == "=lo"
+    assert network.interface_towards("127.0.1.1") == "lo"
