@@ -1,15 +1,10 @@
-"""The commands that measure nothing: `list`, `info`, `report` and `schema`."""
+"""The commands that need no run: `list`, `info` and `schema`."""
 
-import io
-import json as jsonlib
-import sys
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from appliance.cli.common import Config, Exclude, Json, Select, Suite, print_json
-from appliance.errors import NotReadyError, UsageError
 
 
 def list_(
@@ -63,42 +58,6 @@ def info(json: Json = False) -> None:
         print_json(found.model_dump(mode="json"))
     else:
         show_info(console(), found)
-
-
-def report(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders, or their result.json.")],
-    format_: Annotated[
-        Literal["table", "json"],
-        typer.Option("--format", help="json gives one object for one run, and a list for several."),
-    ] = "table",
-    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: standard output.")] = None,
-    json: Annotated[bool, typer.Option("--json", help="The same as --format json.")] = False,
-) -> None:
-    """Show saved runs."""
-    from appliance.report.terminal import show_result
-    from appliance.report.text import console, say
-    from appliance.results.store import RESULT_FILE, load_result, result_path
-
-    results = [load_result(run) for run in runs]
-    if output and output.exists() and output.name in {RESULT_FILE, *(result_path(r).name for r in runs)}:
-        raise UsageError(f"--output {output} would overwrite a run's result. Choose another name.")
-    text = io.StringIO()
-    target = text if output else sys.stdout
-    if json or format_ == "json":
-        documents = [result.model_dump(mode="json") for result in results]
-        target.write(jsonlib.dumps(documents if len(runs) > 1 else documents[0], indent=2) + "\n")
-    else:
-        out = console(target)
-        for place, (run, result) in enumerate(zip(runs, results, strict=True)):
-            if place:
-                say(out)
-            show_result(out, result)
-            say(out, f"\nResults: {result_path(run).parent}")
-    if output:
-        try:
-            output.write_text(text.getvalue(), encoding="utf-8")
-        except OSError as error:
-            raise NotReadyError(f"Cannot write {output}: {error.strerror}.") from None
 
 
 def schema(kind: Annotated[Literal["result", "config"], typer.Argument(help="Which file's.")]) -> None:

@@ -104,7 +104,7 @@ def compare_row(
     assert known is not None
     values: dict[str, Any] = {
         "name": known.name,
-        "unit": known.unit or (other.unit if other else ""),
+        "unit": " → ".join(dict.fromkeys(row.unit for row in (base, other) if row and row.unit)),
         "weight": known.weight,
         "base_perf": base.perf if base else None,
         "other_perf": other.perf if other else None,
@@ -226,6 +226,8 @@ def _notes(base: Result, other: Result, comparable: Sequence[RowComparison]) -> 
             notes.append(
                 f"{result.name} records no batch sizes; rows of one name are taken to have the same."
             )
+        if result.settings.device != "cpu" and not any(gpu.model for gpu in result.machine.gpus):
+            notes.append(f"{result.name} does not name its GPU.")
         if result.status != "complete":
             notes.append(f"{result.name} did not finish.")
         if len(result.nodes) > 1:

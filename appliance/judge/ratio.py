@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import fmean
 from typing import Literal
 
@@ -13,6 +14,8 @@ Verdict = Literal["faster", "slower", "same", "inconclusive", "not-comparable"]
 ASSUMED_LAUNCH_PCT = 1.0  # the deviation between launches, which one launch cannot show
 Z95 = 1.959964
 REPEATS = (3, 4, 5, 6, 8, 10, 15, 20)  # those worth suggesting
+
+_t95 = lru_cache(maxsize=10_000)(t95)
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ def interval(ratio: float, base: Noise, other: Noise) -> tuple[float, float]:
     sides = [(side.variance / side.launches, side.launches - 1) for side in (base, other)]
     variance = sum(share for share, _ in sides)
     doubt = sum((share / variance) ** 2 / freedom for share, freedom in sides if freedom and share)
-    half_width = (t95(1 / doubt) if doubt else Z95) * math.sqrt(variance)
+    half_width = (_t95(round(1 / doubt, 2)) if doubt else Z95) * math.sqrt(variance)
     factor = math.exp(min(half_width, 50))  # finite even for absurd figures
     return ratio / factor, ratio * factor
 

@@ -1,13 +1,11 @@
-import random
-
 import pytest
 from scipy import stats
 
 from appliance.catalog.load import load_catalog
 from appliance.judge.compare import compare, exit_code
 from appliance.judge.milabench import relation
-from appliance.judge.ratio import Noise, interval, verdict
 from appliance.results.model import Source
+from tests.judge.simulation import simulate
 from tests.report.made_up import gpu_run, measured
 from tests.support.results import row
 
@@ -68,17 +66,9 @@ def test_the_assumption_and_the_advice_are_said():
 @pytest.mark.parametrize(("launches", "offset"), [(1, 0.01), (3, 0.015)])
 @pytest.mark.slow
 def test_false_alarms_and_catches_over_36_rows(launches, offset):
-    noise, trials = random.Random(launches), 1000
-
-    def judged(loss):
-        sides = [
-            launched(*(noise.gauss(mean, offset * mean) for _ in range(launches))) for mean in (1, 1 - loss)
-        ]
-        return verdict(interval(sides[1].perf / sides[0].perf, *map(Noise.of, sides)), 2)
-
-    alarms = sum(bool({judged(0) for _ in range(36)} & {"slower", "faster"}) for _ in range(trials))
-    assert alarms < 0.05 * trials
-    assert sum(judged(0.1) == "slower" for _ in range(trials)) > 0.95 * trials
+    alarms, catches = simulate(launches, offset, trials=1000)
+    assert alarms < 0.05
+    assert catches > 0.95
 
 
 @pytest.mark.parametrize(

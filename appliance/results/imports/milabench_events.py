@@ -97,7 +97,7 @@ class Process:
 
 def read_process(file: str, text: str, where: str) -> Process | None:
     """None for a file with no `config`, which milabench leaves behind for what it did not start."""
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    lines = [(number, line) for number, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip()]
     entries = [(number, parse_json(line, f"{where}, line {number},")) for number, line in lines]
     events = [(number, entry) for number, entry in entries if isinstance(entry, dict) and "event" in entry]
     configs = [entry.get("data") for _, entry in events if entry["event"] == "config"]

@@ -14,7 +14,7 @@ MIN_FIGURES = 3  # as many numbers in a row mark a line as a row, whole or not
 
 NOISE = re.compile(r"\x1b\[[0-9;]*m|\\(?=_)|[`*\ufeff\u200b]")  # colours, and Markdown's marks
 RULES = re.compile(r"[|│┃]")
-NUMBER = re.compile(r"(?:[-+]?\d+(?:\.\d+)?(?:e[-+]?\d+)?|nan)%?", re.IGNORECASE | re.ASCII)
+NUMBER = re.compile(r"(?:[-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?|nan)%?", re.IGNORECASE | re.ASCII)
 NUMBER_LIKE = re.compile(r"(?:[-+−]?\d[\d.,'’e+-]*|nan|inf)%?", re.IGNORECASE)
 TOTAL = re.compile(r"(?:^|[\s>])(Failure rate|Score):\s+(\d+\.\d\d)%?(?:\s+\((?:PASS|FAIL)\))?\s*$")
 FACT = re.compile(r"(?:^|[\s>])(cpu|n_cpu|product|n_gpu|memory):\s+(\S.*)$")
@@ -54,7 +54,12 @@ def find_tables(text: str) -> list[Printed]:
             elif table and _add_row(table, words[table.margin :]):
                 facts = {}
                 # An end within a weight of 10.00 would read as 1. Only a spreadsheet drops decimals.
-                if unended and "\t" not in line and line[-1].isdigit() and not re.search(r"\.\d\d$", line):
+                if (
+                    unended
+                    and "\t" not in line
+                    and line[-1] in "0123456789."
+                    and not re.search(r"\.\d\d$", line)
+                ):
                     raise ValueError(f"the file is cut short within the figure {words[-1]!r}")
                 last_row = number
             elif table and number == last_row + 1 and _begins_row(words[table.margin :], unended):

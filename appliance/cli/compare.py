@@ -1,0 +1,71 @@
+"""`bench compare`."""
+
+import json as jsonlib
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
+
+import typer
+
+from appliance.cli.output import FORMAT_HELP, JsonFormat, Output, check_target, chosen_format, show, write
+from appliance.errors import UsageError
+
+if TYPE_CHECKING:
+    from appliance.judge.compare import Comparison
+
+Format = Literal["table", "markdown", "html", "json"]
+
+EXAMPLES = """\b
+Exit 1: a row is slower, or was ok and now fails or is missing.
+Exit 4: no row is comparable.
+Examples:
+  bench compare results/before results/after
+  bench compare results/ours results/offer-* --output offers.html
+"""
+
+
+def compare(
+    base: Annotated[Path, typer.Argument(metavar="BASE", help="The run to measure the others against.")],
+    others: Annotated[
+        list[Path], typer.Argument(metavar="OTHER...", help="Run folders, or their result.json.")
+    ],
+    margin: Annotated[float, typer.Option(metavar="PCT", help="A change within it counts as none.")] = 2.0,
+    format_: Annotated[Format | None, typer.Option("--format", help=FORMAT_HELP)] = None,
+    output: Output = None,
+    json: JsonFormat = False,
+) -> None:
+    """Say which rows are faster or slower than in a base run, and how sure that is."""
+    from appliance.judge import compare as judge
+    from appliance.report import comparison as views
+    from appliance.results.store import load_result
+
+    form = chosen_format(format_, json, output, get_args(Format))
+    if not 0 <= margin < 100:
+        raise UsageError(f"--margin is a percentage from 0 to below 100, not {margin:g}.")
+    first = load_result(base)
+    # One run at a time, so that memory does not grow with their number.
+    found = _told_apart([judge.compare(first, load_result(run), margin) for run in others], base, others)
+    check_target(output, [base, *others])
+    if form == "table":
+        show(output, lambda out: views.show_comparisons(out, found))
+    elif form == "json":
+        write(output, jsonlib.dumps(views.comparison_document(found), indent=2, allow_nan=False) + "\n")
+    else:
+        write(output, views.comparisons_html(found) if form == "html" else views.comparisons_markdown(found))
+    raise typer.Exit(judge.exit_code(found))
+
+
+def _told_apart(found: Sequence["Comparison"], base: Path, others: Sequence[Path]) -> list["Comparison"]:
+    """Runs that share a name go by their paths."""
+    names = Counter([found[0].base, *(comparison.run for comparison in found)])
+
+    def label(name: str, path: Path) -> str:
+        return name if names[name] == 1 else str(path).encode(errors="replace").decode()
+
+    return [
+        comparison.model_copy(
+            update={"base": label(comparison.base, base), "run": label(comparison.run, path)}
+        )
+        for comparison, path in zip(found, others, strict=True)
+    ]

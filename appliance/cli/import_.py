@@ -1,0 +1,39 @@
+"""`bench import`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def import_(
+    path: Annotated[
+        Path,
+        typer.Argument(
+            metavar="PATH",
+            help="milabench's run folder, .tar.gz or printed tables; or Phoronix's composite.xml.",
+        ),
+    ],
+    output: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: ./results, or /results in an image.")
+    ] = None,
+    run_name: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The run's folder. Several runs get NAME-1, NAME-2, ..."),
+    ] = None,
+) -> None:
+    """Turn milabench's or Phoronix's results into run folders."""
+    from appliance.report.html import write_report
+    from appliance.report.terminal import show_result
+    from appliance.report.text import console, say
+    from appliance.results.imports.load import read_runs, save_runs
+    from appliance.results.store import load_result
+    from appliance.runner.image import default_output
+
+    out = console()
+    for place, folder in enumerate(save_runs(read_runs(path), output or default_output(), run_name)):
+        write_report(folder)
+        if place:
+            say(out)
+        show_result(out, load_result(folder))
+        say(out, f"\nResults: {folder}")

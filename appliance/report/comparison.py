@@ -1,0 +1,195 @@
+"""Comparisons in the terminal, Markdown, HTML and JSON."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from rich.cells import cell_len
+from rich.console import Console
+
+from appliance.judge.compare import Comparison, Mean, RowComparison, exit_code
+from appliance.judge.ratio import ASSUMED_LAUNCH_PCT
+from appliance.report import markdown
+from appliance.report.attention import count
+from appliance.report.sheet import Cell, Sheet, figure, visible
+from appliance.report.text import NONE, plain, say
+
+TONES = {"faster": "good", "slower": "bad", "not-comparable": "dim"}
+STYLES = {"good": "green", "bad": "red", "dim": "dim", "": ""}
+RELATIONS = {"same-work": "same work", "tuned": "tuned", "other-unit": "another unit"}
+
+
+def comparison_document(comparisons: Sequence[Comparison]) -> dict[str, Any]:
+    """One shape for any number of runs: each row names its run."""
+    dumps = [comparison.model_dump(mode="json", exclude={"base", "margin_pct"}) for comparison in comparisons]
+    rows = [{"run": dump["run"], **row} for dump in dumps for row in dump.pop("rows")]
+    return {
+        "base": comparisons[0].base,
+        "margin_pct": comparisons[0].margin_pct,
+        "assumed_launch_pct": ASSUMED_LAUNCH_PCT,
+        "exit_code": exit_code(comparisons),
+        "runs": dumps,
+        "rows": rows,
+    }
+
+
+def show_comparisons(out: Console, comparisons: Sequence[Comparison]) -> None:
+    for place, comparison in enumerate(comparisons):
+        if place:
+            say(out)
+        out.print(plain(title(comparison), "bold"), soft_wrap=True)
+        for line in difference_lines(comparison):
+            out.print(plain(f"  {line}"), soft_wrap=True)
+        say(out)
+        _show_sheet(out, rows_sheet(comparison, reasons=False))
+        say(out, legend(comparison), "dim")
+        if reasons := _reasons(comparison):
+            say(out)
+        for line in reasons:
+            out.print(plain(line), soft_wrap=True)
+        say(out)
+        for tone, line in conclusions(comparison):
+            out.print(plain(line, f"bold {STYLES[tone]}"), soft_wrap=True)
+        for note in comparison.notes:
+            out.print(plain(note, "yellow"), soft_wrap=True)
+
+
+def comparisons_markdown(comparisons: Sequence[Comparison]) -> str:
+    blocks = []
+    for comparison in comparisons:
+        blocks += [
+            f"## {markdown.escape(title(comparison))}",
+            "\n".join(f"- **{markdown.escape(line)}**" for _, line in conclusions(comparison)),
+            *map(markdown.escape, comparison.notes),
+            *markdown.bullets(
+                "What differs", [markdown.escape(line) for line in difference_lines(comparison)]
+            ),
+            "### Rows",
+            markdown.table(rows_sheet(comparison)),
+            markdown.escape(legend(comparison)),
+        ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def comparisons_html(comparisons: Sequence[Comparison]) -> str:
+    from appliance.report.page import render
+
+    sections = [
+        {
+            "title": title(comparison),
+            "conclusions": conclusions(comparison),
+            "notes": comparison.notes,
+            "differences": difference_lines(comparison),
+            "sheet": rows_sheet(comparison),
+            "legend": legend(comparison),
+        }
+        for comparison in comparisons
+    ]
+    return render("compare.html.j2", title=f"Against {comparisons[0].base}", sections=sections)
+
+
+def title(comparison: Comparison) -> str:
+    return f"{comparison.run} against {comparison.base}"
+
+
+def legend(comparison: Comparison) -> str:
+    return (
+        "A ratio above 1 is faster than the base. A verdict needs the whole 95% interval "
+        f"beyond ±{comparison.margin_pct:g}%, or within it."
+    )
+
+
+def difference_lines(comparison: Comparison) -> list[str]:
+    lines = [f"{d.what}: {d.base or 'unknown'} → {d.other or 'unknown'}" for d in comparison.differences]
+    return lines or ["The runs record no difference of GPU, driver, image or torch."]
+
+
+def conclusions(comparison: Comparison) -> list[tuple[str, str]]:
+    """Each with its tone."""
+    lines = []
+    if overall := comparison.overall:
+        verdicts = Counter(row.verdict for row in comparison.rows)
+        lines.append(
+            ("", f"Overall: {_mean_text(overall, f'{overall.rows} comparable of {count(comparison.rows)}')}")
+        )
+        lines.append(
+            ("", "Rows: " + ", ".join(f"{number} {verdict}" for verdict, number in sorted(verdicts.items())))
+        )
+    else:
+        lines.append(("", "No row is comparable."))
+    if indicative := comparison.indicative:
+        over = f"{indicative.rows} of the rows that share milabench's unit"
+        lines.append(("", f"Indicative only: {_mean_text(indicative, over)}"))
+    if comparison.regressions:
+        lines.append(
+            ("bad", f"Regression in {count(comparison.regressions)}: {', '.join(comparison.regressions)}")
+        )
+    return lines
+
+
+def _mean_text(mean: Mean, over: str) -> str:
+    ratio = _ratio(mean.ratio)
+    if mean.machine_ratio:
+        ratio += f" per GPU, {_ratio(mean.machine_ratio)} for the whole machine"
+    if not mean.weighted_rows:
+        return f"{ratio} (geometric mean over {over}; none has a weight, so all count equally)"
+    some = f"; {mean.weighted_rows} with weight" * (mean.weighted_rows < mean.rows)
+    return f"{ratio} (weighted geometric mean over {over}{some})"
+
+
+def rows_sheet(comparison: Comparison, *, reasons: bool = True) -> Sheet:
+    columns = ["bench", "ratio", "verdict", "95% interval", "per GPU", "machine", "base", "other", "unit"]
+    columns += ["milabench", "why"]
+    rows = [
+        [
+            Cell(row.name, tone="bad" * row.regression),
+            Cell(_ratio(row.ratio), row.ratio),
+            Cell(row.verdict, tone="bad" if row.regression else TONES.get(row.verdict, "")),
+            Cell(" to ".join(map(_ratio, row.ci95)), row.ci95[0]) if row.ci95 else Cell(NONE),
+            Cell(_ratio(row.per_gpu_ratio), row.per_gpu_ratio),
+            Cell(_ratio(row.machine_ratio), row.machine_ratio),
+            figure(row.base_perf),
+            figure(row.other_perf),
+            Cell(row.unit),
+            Cell(RELATIONS[row.relation] if row.relation else ""),
+            Cell(_why(row) * reasons),
+        ]
+        for row in comparison.rows
+    ]
+    sheet = Sheet(columns, rows, frozenset({"bench", "unit", "verdict", "milabench", "why"}))
+    return sheet.without_empty("unit", "95% interval", "per GPU", "machine", "milabench", "why")
+
+
+def _why(row: RowComparison) -> str:
+    advice = row.repeat_to_settle and f"--repeat {row.repeat_to_settle} would settle it"
+    return "; ".join(str(words) for words in (row.reason, advice) if words)
+
+
+def _ratio(value: float | None) -> str:
+    return NONE if value is None else f"{value:.3f}" if 0.01 <= value < 1e4 else f"{value:.2e}"
+
+
+def _reasons(comparison: Comparison) -> list[str]:
+    names: dict[str, list[str]] = {}
+    for row in comparison.rows:
+        if row.reason:
+            names.setdefault(row.reason, []).append(row.name)
+    return [f"{', '.join(rows)}: {reason}" for reason, rows in names.items()]
+
+
+def _show_sheet(out: Console, sheet: Sheet) -> None:
+    """Padded by hand, since rich takes about a millisecond to lay out each line of a table."""
+    lines = [sheet.columns, *([visible(cell.text) for cell in row] for row in sheet.rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    styles = ["bold", *(STYLES[max((cell.tone for cell in row), key=bool)] for row in sheet.rows)]
+    text = plain("")
+    for line, style in zip(lines, styles, strict=True):
+        cells = []
+        for column, cell, width in zip(sheet.columns, line, widths, strict=True):
+            gap = " " * (width - cell_len(cell))
+            cells.append(cell + gap if column in sheet.left else gap + cell)
+        text.append("  ".join(cells).rstrip() + "\n", style)
+    if out.is_terminal:
+        out.print(text, soft_wrap=True, end="")
+    else:
+        out.file.write(text.plain)

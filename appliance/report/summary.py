@@ -1,0 +1,140 @@
+"""What every view of a run says about it: the table, the totals and the command that repeats it."""
+
+import shlex
+from collections.abc import Iterable
+from dataclasses import replace
+
+from appliance.judge.likeness import setup
+from appliance.judge.trend import when
+from appliance.report.sheet import Cell, Sheet, figure
+from appliance.report.text import NONE, joined, number
+from appliance.results.model import Node, Result, Row
+from appliance.results.score import MAX_FAILURE_RATE
+from appliance.results.warnings import parts
+
+TONES = {"ok": "", "failed": "bad", "skipped": "dim"}
+LEGEND = (
+    "perf is per device under the plan each, and otherwise the whole job's. sem% is its standard error, "
+    "std% the spread of its samples, and peak_memory is in MiB."
+)
+
+
+def hardware(result: Result) -> str:
+    if result.settings.device == "cpu":
+        count = len(result.settings.devices)
+        return f"{result.machine.cpu.model or 'The'} CPU, {count} worker{'s' * (count != 1)}"
+    nodes = result.settings.nodes
+    return (setup(result)["GPU"] or "An unknown machine") + f", one of {nodes} nodes" * (nodes > 1)
+
+
+def date(result: Result) -> str | None:
+    return f"{when(result):%Y-%m-%d %H:%M} UTC" if result.started else None
+
+
+def subtitle(result: Result) -> str:
+    settings, source = result.settings, result.source
+    return joined(
+        f"Run {result.name}",
+        result.machine.hostname and f"host {result.machine.hostname}",
+        date(result),
+        settings.suite and f"suite {settings.suite}",
+        source and f"measured by {source.tool}",
+        settings.size == "tiny" and "TINY rows",
+        settings.compile and "compiled",
+        settings.repeat > 1 and f"{settings.repeat} launches",
+    )
+
+
+def reduced(rows: Iterable[Row]) -> list[Row]:
+    return [row for row in rows if row.perf is not None and row.batch_size != row.requested_batch_size]
+
+
+def score_text(result: Result) -> str:
+    return number(result.score) + " PARTIAL" * (result.coverage.partial and result.score is not None)
+
+
+def coverage_text(result: Result) -> str:
+    coverage = result.coverage
+    if not coverage.weight:
+        return "no row has a weight"
+    words = [f"weight covered {coverage.weight_covered:g} of {coverage.weight:g}"]
+    if coverage.partial and coverage.completed_score is not None:
+        words.append(f"completed rows score {number(coverage.completed_score)}")
+    if cut := reduced(result.rows):
+        words.append("batch reduced: " + ", ".join(f"{row.name} at {row.batch_size}" for row in cut))
+    return "; ".join(words)
+
+
+def passed(result: Result) -> bool | None:
+    return None if result.failure_rate is None else result.failure_rate <= MAX_FAILURE_RATE
+
+
+def failure_text(result: Result) -> str:
+    if result.failure_rate is None:
+        return NONE
+    return f"{result.failure_rate:.2%} ({'PASS' if passed(result) else 'FAIL'})"
+
+
+def price_per_point(result: Result, price: float | None) -> float | None:
+    """Only for a complete Score: a partial one is dragged down by what did not run."""
+    return price / result.score if price and result.score and not result.coverage.partial else None
+
+
+def price_basis(result: Result, price: float) -> str:
+    if price_per_point(result, price) is None:
+        return "not given, as the Score is not complete"
+    return f"at a price of {price:,.10g}" + ", with batches reduced" * bool(reduced(result.rows))
+
+
+def price_text(result: Result, price: float) -> str:
+    each = price_per_point(result, price)
+    return f"{number(each)} " * (each is not None) + price_basis(result, price)
+
+
+def unfinished(result: Result) -> list[str]:
+    """The rows that were planned and never reached."""
+    done = {row.name for row in result.rows}
+    return [planned.name for planned in result.settings.benchmarks if planned.name not in done]
+
+
+def repeat_command(result: Result) -> str | None:
+    """The run's command, without what would tie it to the folder that exists."""
+    kept, words = [], iter(result.command)
+    for word in words:
+        if word == "--run-name":
+            next(words, None)
+        elif word != "--resume" and not word.startswith("--run-name="):
+            kept.append(word)
+    return shlex.join(kept) or None
+
+
+def rows_sheet(rows: Iterable[Row], *, linked: bool = False) -> Sheet:
+    """With `linked`, each name leads to the id `row-<its place>`."""
+    columns = ["bench", "fail", "n", "perf", "unit", "plan", "sem%", "std%", "peak_memory", "J/item", "score"]
+    columns += ["weight", "notes"]
+    lines = []
+    for place, row in enumerate(rows):
+        codes = [parts(warning)[0] for warning in row.warnings]
+        cells = [
+            Cell(row.name, link=f"row-{place}" * linked),
+            figure(row.fail, "{}"),
+            figure(row.n, "{}"),
+            figure(row.perf) if row.perf is not None else Cell(row.status),
+            Cell(row.unit + " (lower is better)" * (not row.higher_is_better)),
+            Cell(row.plan),
+            figure(row.sem_pct, "{:.1f}%"),
+            figure(row.std_pct, "{:.1f}%"),
+            figure(row.peak_memory_mib, "{:.0f}"),
+            figure(row.energy_per_item_j),
+            figure(row.score),
+            figure(row.weight, "{:g}"),
+            Cell(joined(row.status == "failed" and row.perf is not None and "failed", *codes)),
+        ]
+        lines.append([replace(cell, tone=TONES[row.status]) for cell in cells])
+    sheet = Sheet(columns, lines, frozenset({"bench", "unit", "plan", "notes"}))
+    return sheet.without_empty("unit", "J/item", "notes")
+
+
+def other_nodes(result: Result) -> list[Node]:
+    """The nodes whose rows are not in `result.rows`."""
+    return [node for node in result.nodes if node.rank != result.settings.node_rank]

@@ -1,0 +1,81 @@
+"""A row over time: its rate with the warm-up marked, beside power, clock and temperature."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from statistics import fmean
+from typing import TypeVar
+
+from appliance.report.plot import Chart, Point, Series, line_chart
+from appliance.results.model import Row
+from appliance.results.trace import Trace
+
+READINGS = {"power_w": "Power (W)", "clock_mhz": "Clock (MHz)", "temperature_c": "Temperature (°C)"}
+MAX_POINTS = 120  # of one line
+MIN_POINTS = 8
+PAGE_POINTS = 200_000  # of all lines: about 1.6 MB
+
+Item = TypeVar("Item")
+
+
+def points_per_line(rows: Sequence[Row]) -> int:
+    lines = sum(len({worker.device for worker in row.devices}) for row in rows) * (1 + len(READINGS))
+    return max(MIN_POINTS, min(MAX_POINTS, PAGE_POINTS // max(lines, 1)))
+
+
+def timeline(row: Row, traces: Sequence[Trace], label: Callable[[int], str], points: int) -> list[Chart]:
+    """`traces` share one clock: they are of one launch on one node."""
+    traces = [trace for trace in traces if trace.samples]
+    if not traces:
+        return []
+    origin = min((trace.started_s for trace in traces if trace.started_s is not None), default=0)
+    starts = [0 if trace.started_s is None else trace.started_s - origin for trace in traces]
+    warm = [start + _seconds(trace, "warmup") for start, trace in zip(starts, traces, strict=True)]
+    end = max(start + _seconds(trace, "measure") for start, trace in zip(warm, traces, strict=True))
+
+    def chart(title: str, lines: Sequence[list[Point]], *, from_zero: bool) -> Chart | None:
+        series = [Series(label(t.device), line, t.device) for t, line in zip(traces, lines, strict=True)]
+        return line_chart(
+            title, series, "seconds", band=(max(warm), "warm-up"), from_zero=from_zero, x_end=end
+        )
+
+    rates = [list(_rates(trace, start, points)) for start, trace in zip(starts, traces, strict=True)]
+    title = "Rate" if row.plan == "each" else "Each rank's rate"
+    charts = [chart(f"{title} ({row.unit})", rates, from_zero=True)]
+    for field, name in READINGS.items():
+        lines = [_readings(trace, field, origin, end, points) for trace in traces]
+        charts.append(chart(name, lines, from_zero=field == "power_w"))
+    return [made for made in charts if made]
+
+
+def _seconds(trace: Trace, phase: str) -> float:
+    return sum(sample.seconds for sample in trace.samples if sample.phase == phase)
+
+
+def _rates(trace: Trace, clock_s: float, points: int) -> Iterator[Point]:
+    """Samples that share a point give their total items over their total time."""
+    for samples, share in (
+        (trace.during("warmup"), points // 4),
+        (trace.during("measure"), points - points // 4),
+    ):
+        for group in _thinned(samples, share):
+            seconds = sum(sample.seconds for sample in group)
+            if seconds > 0:
+                yield clock_s + seconds / 2, sum(sample.items for sample in group) / seconds
+            clock_s += seconds
+
+
+def _readings(trace: Trace, field: str, origin: float, end: float, points: int) -> list[Point]:
+    if trace.started_s is None:
+        return []
+    known = [
+        (reading.time_s - origin, value)
+        for reading in trace.readings
+        if (value := getattr(reading, field)) is not None and 0 <= reading.time_s - origin <= end
+    ]
+    columns = (zip(*group, strict=True) for group in _thinned(known, points))
+    return [(fmean(times), fmean(values)) for times, values in columns]
+
+
+def _thinned(items: Sequence[Item], groups: int) -> Iterator[Sequence[Item]]:
+    size = math.ceil(len(items) / groups) or 1
+    return (items[start : start + size] for start in range(0, len(items), size))
