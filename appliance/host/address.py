@@ -81,7 +81,8 @@ def _usual_socket() -> str:
 def _checked(url: str) -> str:
     try:
         parts = urlsplit(url)
-        place = parts.path if parts.scheme == "unix" else parts.port != 0 and parts.hostname
+        has_port = parts.port or parts.scheme == "ssh"
+        place = parts.path if parts.scheme == "unix" else has_port and parts.hostname
     except ValueError:
         place = None
     if not place or parts.scheme not in SCHEMES:

@@ -76,9 +76,9 @@ def check_amd(host: Survey, gpus: Gpus) -> None:
     if KFD not in host.nodes:
         raise NotReadyError(NO_KFD)
     # ROCm would take an index that it does not have as the end of the list, and run on fewer GPUs.
-    most = len(host.under("/dev/dri/"))
+    most = host.kfd_gpus or len(host.under("/dev/dri/"))
     if missing := [one for one in gpus.ids if one.isdecimal() and int(one) >= most]:
-        raise UsageError(f"--gpus asks for GPU {missing[0]}, and the host has {most} AMD render nodes.")
+        raise UsageError(f"--gpus asks for GPU {missing[0]}, and the host has no more than {most} AMD GPUs.")
 
 
 def pass_infiniband(spec: Spec, host: Survey | None) -> None:

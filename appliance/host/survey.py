@@ -29,6 +29,8 @@ PROBE_TIMEOUT_S = 60
 class Survey:
     nvidia_ids: list[int] = field(default_factory=list)
     amd_ids: list[int] = field(default_factory=list)
+    kfd_gpus: int = 0
+    """AMD's compute devices, partitions included. From a container that lacks them, none can be counted."""
     driver: str | None = None
     wsl: bool = False
     boot: str | None = None
@@ -76,6 +78,8 @@ def parse(text: str) -> Survey:
                 found.driver = version
             case ["boot", boot]:
                 found.boot = boot
+            case ["kfd-gpu"]:
+                found.kfd_gpus += 1
             case ["wsl"]:
                 found.wsl = True
             # A partition's render node has no card behind it, and so no vendor.

@@ -11,6 +11,11 @@ done
 read -r value 2>/dev/null <"$root/sys/module/nvidia/version" && echo "driver $value"
 read -r value 2>/dev/null <"$root/proc/sys/kernel/random/boot_id" && echo "boot $value"
 [ ! -e "$root/usr/lib/wsl/lib/libcuda.so.1" ] || echo wsl
+for node in "$root"/sys/class/kfd/kfd/topology/nodes/*; do
+    while read -r key value; do
+        if [ "$key" = simd_count ] && [ "$value" != 0 ]; then echo kfd-gpu; fi
+    done 2>/dev/null <"$node/properties"
+done
 
 for node in "$dev"/kfd "$dev"/dri/renderD* "$dev"/infiniband/*; do
     if [ ! -e "$node" ] || [ -d "$node" ]; then continue; fi

@@ -78,6 +78,14 @@ def test_both_vendors_need_a_choice_and_only_amds_nodes_are_passed(local, machin
         images.find_vendor(local, facts)
 
 
+def test_more_amd_gpus_than_the_host_has_are_refused(local, machine):
+    machine.amd_card(partitions=2)
+    machine.write("/dev/dri", {"renderD130": ""})  # an MI300X has nodes for partitions that are not in use
+    devices.check_amd(survey(local), Gpus(count=2))
+    with pytest.raises(UsageError, match="no more than 2"):
+        devices.check_amd(survey(local), Gpus(count=3))
+
+
 @pytest.mark.parametrize(
     ("version", "listed", "gpus", "expected"),
     [
@@ -158,6 +166,7 @@ def test_only_the_paths_of_inputs_are_rewritten():
         ("run -- run --output=/results/../tmp", 2, "would be lost"),
         ("run --hosts absent", 2, "no Docker context 'absent'"),
         ("run --hosts ftp://127.0.0.1", 2, "not an engine's address"),
+        ("run --hosts tcp://127.0.0.1", 2, "tcp://HOST:PORT"),
         ("run --hosts unix:///none,unix:///none", 2, "twice"),
         ("run --multi-node", 2, "two or more"),
         ("run --hosts unix:///none/a,unix:///none/b -- --nodes 3", 2, "--hosts names 2"),
