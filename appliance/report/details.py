@@ -35,32 +35,34 @@ class Details:
 
 
 def failures(result: Result, rows: list[Row], folder: Path, node: int) -> Iterator[Failure]:
-    """Earlier attempts too, since `--resume` must not hide a fault. `folder` holds the logs of `node`."""
+    """Earlier attempts too, since `--resume` must not hide a fault. `rows` are those of `node`."""
     where = f" on node {node}" * (len(result.nodes) > 1)
     for row in rows:
         attempts = [(f", attempt {n}", one) for n, one in enumerate(row.attempts, 1)]
         for suffix, attempt in [("", row), *attempts]:
             if attempt.status == "failed":
-                logs = list(_logs(attempt, folder, node))[:MAX_LOGS]
+                logs = list(_logs(attempt, folder, node, result.settings.node_rank))[:MAX_LOGS]
                 yield Failure(row.name + where + suffix, attempt.reason or "No cause was recorded.", logs)
 
 
-def _logs(row: Row, folder: Path, node: int) -> Iterator[tuple[str, list[str]]]:
-    """One log for each distinct cause, the row's own first."""
+def _logs(row: Row, folder: Path, node: int, here: int) -> Iterator[tuple[str, list[str]]]:
+    """One log for each distinct cause, the row's own first. `folder` has only the logs of the node `here`."""
     failed = [worker for worker in row.devices if worker.status == "failed" and worker.log]
-    failed.sort(key=lambda worker: (worker.reason or "") not in (row.reason or ""))
+    failed.sort(key=lambda worker: ((worker.reason or "") not in (row.reason or ""), worker.node != here))
     seen = set()
     for worker in failed:
-        if worker.reason not in seen:
-            seen.add(worker.reason)
-            own = row.plan != "nodes" or worker.node == node
-            try:
-                lines = log_end(folder if own else folder / "nodes" / str(worker.node), worker.log or "")
-            except UsageError as error:
-                yield f"No log: {error}", []
-            else:
-                name = worker.log if own else f"{worker.log} on node {worker.node}"
-                yield f"The end of {name}" if lines else f"{name} is empty.", lines
+        if worker.reason in seen:
+            continue
+        seen.add(worker.reason)
+        if (place := worker.node if row.plan == "nodes" else node) != here:
+            yield f"Its log is {worker.log}, in the run folder of node {place}.", []
+            continue
+        try:
+            lines = log_end(folder, worker.log or "")
+        except UsageError as error:
+            yield f"No log: {error}", []
+        else:
+            yield f"The end of {worker.log}" if lines else f"{worker.log} is empty.", lines
 
 
 def details(result: Result, row: Row, folder: Path, points: int) -> Details:
@@ -123,7 +125,8 @@ def _facts(row: Row) -> list[tuple[str, str]]:
 
 
 def _workers(result: Result, row: Row) -> Sheet:
-    columns = ["worker", "perf", "sem%", "peak MiB", "mean W", "J/item", "mean MHz", "max °C", "throttling"]
+    rate = "perf" if row.plan == "each" else "share of perf"
+    columns = ["worker", rate, "sem%", "peak MiB", "mean W", "J/item", "mean MHz", "max °C", "throttling"]
     lines = []
     for worker in row.devices[:MAX_WORKERS]:
         seen = worker.telemetry or Telemetry()

@@ -52,7 +52,7 @@ def run_values(result: Result, folder: Path, price: float | None) -> dict[str, A
     rows, points, nodes = result.rows, points_per_line(result.rows), summary.other_nodes(result)
     failed = list(failures(result, rows, folder, result.settings.node_rank))
     for node in nodes:
-        failed += failures(result, node.rows, folder / "nodes" / str(node.rank), node.rank)
+        failed += failures(result, node.rows, folder, node.rank)
     each = [details(result, row, folder, points) for row in rows]
     charted = sorted(
         (one.row for one in each if one.charts and one.row.status == "ok"), key=lambda r: -r.weight

@@ -39,7 +39,7 @@ def timeline(row: Row, traces: Sequence[Trace], label: Callable[[int], str], poi
         )
 
     rates = [list(_rates(trace, start, points)) for start, trace in zip(starts, traces, strict=True)]
-    title = "Rate" if row.plan == "each" else "Each rank's rate"
+    title = "Rate" if row.plan == "each" else "Each rank's share"
     charts = [chart(f"{title} ({row.unit})", rates, from_zero=True)]
     for field, name in READINGS.items():
         lines = [_readings(trace, field, origin, end, points) for trace in traces]

@@ -7,7 +7,7 @@ from appliance.report.attention import findings
 from appliance.report.html import runs_html, write_report
 from appliance.report.plot import BOTTOM, LEFT, RIGHT, TOP, Series, line_chart
 from appliance.report.timeline import timeline
-from appliance.results.model import DeviceResult
+from appliance.results.model import DeviceResult, Node
 from appliance.results.store import load_result
 from tests.report.made_up import every_kind, gpu_run, measured, save
 from tests.support.results import row, trace
@@ -70,6 +70,16 @@ def test_damaged_samples_cost_only_their_chart(tmp_path):
 def test_an_earlier_attempts_failure_stays_in_the_report(tmp_path):
     resumed = measured(attempts=[row(status="failed", reason="it broke at first")])
     assert "row, attempt 1</strong>: it broke at first" in runs_html([(tmp_path, gpu_run(resumed))])
+
+
+def test_another_nodes_failure_never_shows_this_nodes_log(tmp_path):
+    broken = row(status="failed", devices=[DeviceResult(device=0, launch=0, status="failed", log="a.log")])
+    run = gpu_run(broken)
+    node = Node(rank=1, status="complete", machine=run.machine, software=run.software, rows=[broken])
+    folder = save(tmp_path / "run", run.model_copy(update={"nodes": [node]}), {"a.log": "node 0 wrote this"})
+    page = write_report(folder).read_text()
+    assert page.count("node 0 wrote this") == 1
+    assert "Its log is a.log, in the run folder of node 1." in page
 
 
 def test_a_run_with_no_rows_and_a_report_that_cannot_be_written(tmp_path):
