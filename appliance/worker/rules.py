@@ -11,6 +11,9 @@ MIN_STEPS = 3  # measured, however slow they are
 WINDOW = 4  # the fewest samples in each of the two stretches that the warm-up rule compares
 STEADY_GAIN = 0.02  # steps that are less than this much faster than the stretch before are steady
 SLOW_STEP_S = 2.0  # a step this long has averaged out the noise that many short ones are needed for
+# Between the two halves of the window, as a share of the interval's target. A card that is heating up slows by
+# a percent or two over tens of seconds, which a short window would miss with a narrow interval.
+MAX_DRIFT = 0.5
 MAX_GROWTH = 16  # of a group from one sample to the next, in case the last was unusually fast
 
 
@@ -51,10 +54,17 @@ def is_precise(measured: Sequence[Sample], timing: Timing) -> bool:
     """Whether the interval is narrow enough, and rests on enough, to stop before the time limit."""
     if measured[0].passes_s and sum(sample.steps for sample in measured) < passes_for(99):
         return False
+    if _drift(measured) > MAX_DRIFT * timing.target_ci_pct / 100:
+        return False
     found = estimate([sample.items for sample in measured], [sample.seconds for sample in measured])
     if found.half_width is None or 100 * found.half_width > timing.target_ci_pct:
         return False
     return found.effective_samples >= timing.min_effective_samples or _step_s(measured) >= SLOW_STEP_S
+
+
+def _drift(samples: Sequence[Sample]) -> float:
+    middle = len(samples) // 2
+    return abs(_step_s(samples[middle:]) / _step_s(samples[:middle]) - 1)
 
 
 def _step_s(samples: Sequence[Sample]) -> float:
