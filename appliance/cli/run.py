@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from appliance.cli.common import Config, Exclude, Json, Select, Suite, print_json
+from appliance.errors import NotReadyError
 
 if TYPE_CHECKING:
     from appliance.runner.plan import Plan
@@ -120,6 +121,7 @@ def run(
     say(console(sys.stderr))
     show_result(out, outcome.result)
     say(out, f"\nResults: {outcome.folder}")
+    _write_report(outcome.folder)
     if fleeting:
         source = shlex.quote(f"{socket.gethostname()}:{outcome.folder.resolve()}")
         say(out, f"Copy them out with `docker cp {source} .`, unless the container was started with --rm.")
@@ -127,6 +129,17 @@ def run(
     if json:
         print_json(outcome.result.model_dump(mode="json"))
     raise typer.Exit(outcome.exit_code)
+
+
+def _write_report(folder: Path) -> None:
+    """The results are saved by now, so a report that cannot be written leaves the exit code alone."""
+    from appliance.report.html import write_report
+    from appliance.report.text import console, say
+
+    try:
+        say(console(sys.stderr), f"Report:  {write_report(folder)}")
+    except NotReadyError as error:
+        say(console(sys.stderr), str(error), "yellow")
 
 
 def _show_plan(plan: "Plan", *, json: bool) -> None:

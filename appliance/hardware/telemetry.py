@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from appliance.hardware.backend import Backend
 from appliance.hardware.model import Device, Reading, Telemetry
+from appliance.thinning import Series
 
 EXIT_WAIT_S = 0.25  # for calls in flight, after which they are left behind
 # Energy is scaled from the part of a window that was observed, which must be at least this much of it.
@@ -26,7 +27,7 @@ class Recorder:
         self._backend = backend
         self._interval_s = interval_s
         self._stop = threading.Event()
-        self._readings: dict[int, list[Reading]] = {device.index: [] for device in devices}
+        self._readings = {device.index: Series(_merged) for device in devices}
         self._threads = [
             threading.Thread(target=self._poll, args=(device,), name=f"telemetry {device.label}", daemon=True)
             for device in devices
@@ -45,13 +46,25 @@ class Recorder:
 
     def readings(self, device: Device) -> list[Reading]:
         """Those taken so far, oldest first."""
-        return list(self._readings[device.index])
+        return list(self._readings[device.index].items)
 
     def _poll(self, device: Device) -> None:
         while True:
             self._readings[device.index].append(self._backend.read(device))
             if self._stop.wait(self._interval_s):
                 return
+
+
+def _merged(first: Reading, later: Reading) -> Reading:
+    """The first of two readings, with the worst that either saw."""
+    temperatures = [r.temperature_c for r in (first, later) if r.temperature_c is not None]
+    reasons = [r.throttle_reasons for r in (first, later) if r.throttle_reasons is not None]
+    return first.model_copy(
+        update={
+            "temperature_c": max(temperatures, default=None),
+            "throttle_reasons": sorted(set().union(*reasons)) if reasons else None,
+        }
+    )
 
 
 def summarize(readings: Iterable[Reading], start_s: float, end_s: float) -> Telemetry:

@@ -20,6 +20,14 @@ class Sample(NamedTuple):
     loss: float | None = None  # of the last step
     passes_s: tuple[float, ...] | None = None  # each step's own time, in a latency row
 
+    def followed_by(self, later: "Sample") -> "Sample | None":
+        """The two as one sample, if they are of one phase."""
+        if later.phase != self.phase:
+            return None
+        passes_s = self.passes_s and later.passes_s and self.passes_s + later.passes_s
+        totals = self.steps + later.steps, self.items + later.items, self.seconds + later.seconds
+        return Sample(self.phase, *totals, later.loss, passes_s)
+
 
 class Failure(Part):
     kind: Literal["error", "out-of-memory", "wrong-result", "hang", "peer"] = "error"

@@ -2,6 +2,7 @@
 
 import signal
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -12,6 +13,7 @@ from appliance.results.trace import Facts, Failure, Sample, Trace
 from appliance.runner.causes import classified, silent_end, whereabouts
 from appliance.runner.child import Child
 from appliance.runner.pool import Pool
+from appliance.thinning import Series
 
 GRACE_S = 10  # past the limit, for workers that have all their samples
 STACK_WAIT_S = 0.5
@@ -26,11 +28,16 @@ class Worker:
     log: str
     rank: int | None = None
     started_s: float | None = None
-    samples: list[Sample] = field(default_factory=list)
+    series: Series[Sample] = field(default_factory=lambda: Series(Sample.followed_by))
+    recent: deque[Sample] = field(default_factory=lambda: deque(maxlen=RATE_SAMPLES))
     warm: bool = False
     enough: bool = False
     facts: Facts | None = None
     failure: Failure | None = None
+
+    @property
+    def samples(self) -> list[Sample]:
+        return self.series.items
 
     @property
     def busy(self) -> bool:
@@ -40,7 +47,10 @@ class Worker:
         for event in self.child.take_events():
             if isinstance(event, Sampled):
                 self.started_s, self.warm, self.enough = event.started_s, event.warm, event.enough
-                self.samples += event.samples
+                for sample in event.samples:
+                    if self.samples:  # the first one builds the model
+                        self.recent.append(sample)
+                    self.series.append(sample)
             elif isinstance(event, Failed) and self.busy:
                 self.failure = classified(event.failure)
             elif isinstance(event, Finished) and self.busy:
@@ -55,9 +65,8 @@ class Worker:
         return bool(self.samples) and time.monotonic() - self.child.heard_s < min(STEPPING_S, limit_s / 4)
 
     def rate(self) -> float | None:
-        recent = self.samples[1:][-RATE_SAMPLES:]
-        seconds = sum(sample.seconds for sample in recent)
-        return sum(sample.items for sample in recent) / seconds if seconds else None
+        seconds = sum(sample.seconds for sample in self.recent)
+        return sum(sample.items for sample in self.recent) / seconds if seconds else None
 
     def trace(self, launch: int, readings: list[Reading]) -> Trace:
         return Trace(

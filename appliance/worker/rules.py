@@ -11,8 +11,8 @@ MIN_STEPS = 3  # measured, however slow they are
 WINDOW = 4  # the fewest samples in each of the two stretches that the warm-up rule compares
 STEADY_GAIN = 0.02  # steps that are less than this much faster than the stretch before are steady
 SLOW_STEP_S = 2.0  # a step this long has averaged out the noise that many short ones are needed for
-# Between the two halves of the window, as a share of the interval's target. A card that is heating up slows by
-# a percent or two over tens of seconds, which a short window would miss with a narrow interval.
+# Between the two halves of the window, as a share of the interval's target. A card that is heating up
+# slows by a percent or two over tens of seconds, which a short window would miss with a narrow interval.
 MAX_DRIFT = 0.5
 MAX_GROWTH = 16  # of a group from one sample to the next, in case the last was unusually fast
 

@@ -57,6 +57,7 @@ def test_the_first_run_on_a_machine_with_no_gpu(tmp_path):
     [done.folder] = (tmp_path / "results").iterdir()
     assert done.code == 0
     assert "No GPU was found" in done.err
+    assert "bert-fp32" in (done.folder / "report.html").read_text()
     assert [row["status"] for row in done.rows.values()] == ["ok", "skipped", "ok", "ok"]
     assert {row["size"] for row in done.rows.values()} == {"tiny"}
     assert done.out.split("\n\n")[1].split()[:10] == (

@@ -41,6 +41,12 @@ def coverage(step_s, rho, spread, trials=TRIALS):
 def measure():
     found = {cell: coverage(*cell) for cell in CELLS}
     for (step_s, rho, spread), (ours, naive, spent_s) in found.items():
-        print(f"  {1000 * step_s:5g} ms  rho {rho:<3}  spread {spread:5.1%}  ours {ours:5.1%}  naive {naive:5.1%}  {spent_s:4.1f} s")
+        case = f"{1000 * step_s:5g} ms  rho {rho:<3}  spread {spread:5.1%}"
+        print(f"  {case}  ours {ours:5.1%}  naive {naive:5.1%}  {spent_s:4.1f} s")
     ours, naive = (min(shares[side] for shares in found.values()) for side in (0, 1))
-    yield f"The interval holds the truth, worst of {len(CELLS)} cases", f"{ours:.1%}", f"naive: {naive:.1%}", ours >= GOAL
+    yield (
+        f"The interval holds the truth, worst of {len(CELLS)} cases",
+        f"{ours:.1%}",
+        f"naive: {naive:.1%}",
+        ours >= GOAL,
+    )

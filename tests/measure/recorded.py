@@ -15,7 +15,13 @@ ARCHIVE = DATA / "milabench" / "4xL40S.tar.gz"
 STEADY_SPREAD = 0.01  # of a trace's step times
 GPUS = 4
 # Where the run's settings do not give it. The scale only decides how many steps the rules get to see.
-ITEMS = {"brax": 163_840, "torchatari": 16_384, "llama": 400, "llm-lora-single": 32_768, "llm-lora-ddp-gpus": 131_072}
+ITEMS = {
+    "brax": 163_840,
+    "torchatari": 16_384,
+    "llama": 400,
+    "llm-lora-single": 32_768,
+    "llm-lora-ddp-gpus": 131_072,
+}
 
 
 def items_per_step(config):
@@ -25,7 +31,9 @@ def items_per_step(config):
     if "--number" in arguments:
         return arguments["--number"] * 2 * 8192**3 / 1e12
     if "--batch-size" in arguments:
-        return int(re.search(r"\d+", str(arguments["--batch-size"]))[0]) * (GPUS if config["name"].endswith("-gpus") else 1)
+        return int(re.search(r"\d+", str(arguments["--batch-size"]))[0]) * (
+            GPUS if config["name"].endswith("-gpus") else 1
+        )
     return None
 
 
@@ -38,7 +46,10 @@ def traces():
                 config = next((event["data"] for event in events if event["event"] == "config"), None)
                 rates = [e["data"]["rate"] for e in events if e["event"] == "data" and "rate" in e["data"]]
                 if config and len(rates) > 10 and (items := items_per_step(config)):
-                    yield member.name.rpartition("/")[2].removesuffix(".data"), [items / rate for rate in rates]
+                    yield (
+                        member.name.rpartition("/")[2].removesuffix(".data"),
+                        [items / rate for rate in rates],
+                    )
 
 
 def replayed(times):
@@ -59,9 +70,21 @@ def measure():
     found = {name: replayed(times) for name, times in traces()}
     for name, (error, spread, flags, used) in found.items():
         if abs(error) > 0.005 or spread > STEADY_SPREAD:
-            print(f"  {name:28} error {error:+6.1%}  spread {spread:5.1%}  used {used:4.0%}  {' '.join(flags)}")
+            print(
+                f"  {name:28} error {error:+6.1%}  spread {spread:5.1%}  used {used:4.0%}  {' '.join(flags)}"
+            )
     steady = [abs(error) for error, spread, *_ in found.values() if spread <= STEADY_SPREAD]
     erratic = [(abs(error), flags) for error, spread, flags, _ in found.values() if spread > STEADY_SPREAD]
     missed = sum(error > 0.01 and not flags for error, flags in erratic)
-    yield f"Recorded steps: worst error of {len(steady)} steady traces", f"{max(steady):.2%}", "the whole trace", max(steady) <= 0.01
-    yield f"Recorded steps: of {len(erratic)} others, off by over 1% and not flagged", str(missed), "the whole trace", not missed
+    yield (
+        f"Recorded steps: worst error of {len(steady)} steady traces",
+        f"{max(steady):.2%}",
+        "the whole trace",
+        max(steady) <= 0.01,
+    )
+    yield (
+        f"Recorded steps: of {len(erratic)} others, off by over 1% and not flagged",
+        str(missed),
+        "the whole trace",
+        not missed,
+    )

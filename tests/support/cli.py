@@ -67,11 +67,11 @@ class Done:
 class Bench:
     """A `bench` process in `cwd`. A run named `run` lands in `folder`."""
 
-    def __init__(self, cwd, *arguments, env=None, prefix=()):
+    def __init__(self, cwd, *arguments, env=None, prefix=(), quiet_threads=True):
         self.folder = cwd / "results" / "run"
         self.mark = uuid.uuid4().hex
         self.logs = [cwd / f"{self.mark}.{stream}" for stream in ("out", "err")]
-        env = os.environ | {MARK: self.mark} | QUIET_THREADS | (env or {})
+        env = os.environ | {MARK: self.mark} | (QUIET_THREADS if quiet_threads else {}) | (env or {})
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), env.get("PYTHONPATH")]))
         with self.logs[0].open("w") as out, self.logs[1].open("w") as err:
             command = [*prefix, sys.executable, "-P", "-m", "appliance", *map(str, arguments)]

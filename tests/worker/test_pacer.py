@@ -71,3 +71,9 @@ def test_a_worker_keeps_stepping_and_measuring_while_others_catch_up():
 def test_a_duration_fixes_the_measured_time():
     _, phases = replay(then([], [0.125]), duration_s=50, stop_after=8)
     assert (seconds(phases["measure"]), seconds(phases["hold"])) == (50, 1)
+
+
+def test_a_card_that_is_still_slowing_down_is_measured_for_longer():
+    """Steps that alternate hide the trend from the correlation, and the interval is within 1% at 5 s."""
+    times = (0.05 * (1 + 0.0002 * n + 0.02 * (-1) ** n) for n in itertools.count())
+    assert seconds(replay(times)[1]["measure"]) >= 30

@@ -1,0 +1,103 @@
+"""Steps written by hand with no part of bench, and timed two ways. `python -m` prints the rates as JSON."""
+
+import json
+import sys
+import time
+
+import torch
+import torchvision
+from torch.nn.functional import cross_entropy
+from torch.utils.benchmark import Timer
+from transformers import BertConfig, BertForMaskedLM
+
+GPU = torch.cuda.is_available()
+DEVICE = "cuda" if GPU else "cpu"
+WARMUP_S = 2
+
+
+def product(size, dtype):
+    a, b, out = torch.randn(3, size, size, device=DEVICE, dtype=dtype)
+    return lambda: torch.mm(a, b, out=out), 2 * size**3 / 1e12
+
+
+def copy(size_bytes):
+    source, target = torch.randn(2, size_bytes // 4, device=DEVICE)
+    return lambda: target.copy_(source), 2 * size_bytes / 1e9
+
+
+def resnet(batch):
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = True
+    model = torchvision.models.resnet50().to(DEVICE, memory_format=torch.channels_last)
+    optimizer, scaler = (
+        torch.optim.SGD(model.parameters(), 0.01, 0.9, fused=True),
+        torch.amp.GradScaler(DEVICE, 1024),
+    )
+    images = torch.randn(batch, 3, 224, 224, device=DEVICE).to(memory_format=torch.channels_last)
+    labels = torch.randint(1000, (batch,), device=DEVICE)
+
+    def step():
+        with torch.autocast(DEVICE, torch.float16, enabled=GPU):
+            loss = cross_entropy(model(images), labels)
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+
+    return step, batch
+
+
+def bert(batch):
+    model = BertForMaskedLM(BertConfig(attn_implementation="sdpa")).to(DEVICE)
+    optimizer = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
+    tokens = torch.randint(30522, (batch, 512), pin_memory=GPU)
+    labels = tokens.where(torch.rand(tokens.shape) < 0.15, -100).to(DEVICE)
+
+    def step():
+        model(input_ids=tokens.to(DEVICE, non_blocking=True), labels=labels).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step, batch
+
+
+def inference(batch):
+    model = torchvision.models.resnet50().to(DEVICE, memory_format=torch.channels_last).eval()
+    images = torch.randn(batch, 3, 224, 224).to(memory_format=torch.channels_last)
+    images = images.pin_memory() if GPU else images
+    return torch.inference_mode()(lambda: model(images.to(DEVICE, non_blocking=True)).cpu()), 1
+
+
+STEPS = {
+    "fp32": lambda size: product(size, torch.float32),
+    "bf16": lambda size: product(size, torch.bfloat16),
+    "copy": copy,
+    "resnet50-noio": resnet,
+    "bert-fp32": bert,
+    "infer-resnet50-b1": inference,
+}
+
+
+def timed(step, count):
+    start_s = time.perf_counter()
+    for _ in range(count):
+        step()
+    if GPU:
+        torch.cuda.synchronize()
+    return (time.perf_counter() - start_s) / count
+
+
+def rates(name, size, seconds):
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
+    step, items = STEPS[name](size)
+    timed(step, 1)
+    step_s = timed(step, 1)
+    burst_s = timed(step, max(1, round(0.1 / step_s)))
+    count = max(3, round(seconds / timed(step, max(1, round(WARMUP_S / burst_s)))))
+    loop_s = timed(step, count)
+    timer_s = Timer("step()", globals={"step": step}, num_threads=torch.get_num_threads()).timeit(count).mean
+    return {"burst": items / burst_s, "loop": items / loop_s, "timer": items / timer_s}
+
+
+if __name__ == "__main__":
+    print(json.dumps(rates(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]))))

@@ -1,0 +1,38 @@
+"""What the measurements share."""
+
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import yaml
+
+from tests.support.cli import ROOT, bench
+
+
+@contextmanager
+def scratch():
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+def run_result(*arguments, config=None):
+    """`bench run` as a user would start it, on the GPUs if there are any."""
+    with scratch() as folder:
+        if config:
+            (folder / "config.yaml").write_text(yaml.safe_dump(config))
+            arguments = (*arguments, "--config", "config.yaml")
+        done = bench(folder, "run", "--run-name", "run", *arguments, quiet_threads=False)
+        assert done.code in (0, 1), done.err
+        return done.result
+
+
+def run_rows(*arguments, config=None):
+    return {row["name"]: row for row in run_result(*arguments, config=config)["rows"]}
+
+
+def wall_s(command):
+    start_s = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True, cwd=ROOT)
+    return time.perf_counter() - start_s
