@@ -24,6 +24,11 @@ def clean(host: Host, *, with_images: bool, force: bool, dry_run: bool) -> int:
     return NotReadyError.exit_code if sweep.failed else 0
 
 
+def _full(image_id: str) -> str:
+    """Podman leaves the prefix out in some of its answers."""
+    return f"sha256:{image_id.removeprefix('sha256:')}"
+
+
 class _Sweep:
     def __init__(self, engine: Engine, voice: Voice, dry_run: bool) -> None:
         self._engine, self._api, self._voice, self._dry_run = engine, engine.api, voice, dry_run
@@ -62,8 +67,10 @@ class _Sweep:
             self._needed_images.add(volume["Labels"].get(labels.IMAGE))
 
     def images(self) -> None:
-        used = {container["ImageID"] for container in self._staying.values()}
-        unshared = {one["Id"]: one["Size"] - max(one["SharedSize"], 0) for one in self._usage["Images"] or []}
+        used = {_full(container["ImageID"]) for container in self._staying.values()}
+        unshared = {
+            _full(one["Id"]): one["Size"] - max(one["SharedSize"], 0) for one in self._usage["Images"] or []
+        }
         estimate = 0
         for image in labels.our_images(self._engine):
             what = f"image {', '.join(labels.tags(image)) or image['Id']}"

@@ -119,7 +119,9 @@ def digest(reference: str, image: Json) -> str:
     """The registry's digest, by which it can be pulled again; for an image that was in none, its id."""
     repository, _ = parse_repository_tag(reference)
     digests = sorted(image.get("RepoDigests") or [], key=lambda one: not one.startswith(f"{repository}@"))
-    return next(filter(names_registry, digests), image["Id"])
+    # Podman files an image that was built or loaded under localhost/, with a digest that no registry has.
+    pulled = (one for one in digests if names_registry(one) and not one.startswith("localhost/"))
+    return next(pulled, image["Id"])
 
 
 def not_here(reference: str, variant: str) -> NotReadyError:

@@ -172,7 +172,9 @@ def test_on_podman(podman, host, begin, orphan, here, result):
 
     assert "Podman" in host("doctor", "--vendor=cpu").stdout
     assert host("run", "--vendor=cuda").refused(3, "CDI" if _takes_cdi(podman) else "Podman before 5.4")
-    assert "Removed image" in host("clean", "--images").stdout
+    shown = host(*ON_CPU, "--env=SCRIPT=echo $BENCH_IMAGE_DIGEST").stdout
+    assert shown.strip() == podman.api.inspect_image(IMAGE)["Id"]
+    assert host("clean", "--images").stdout.endswith(" MB.\n")
     assert podman.api.images() == []
 
 
