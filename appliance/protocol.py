@@ -74,6 +74,7 @@ class Probed(BaseModel):
     memory_mib: int | None = None
     tf32: bool
     bf16: bool
+    fp8: bool = False
 
 
 class Validated(BaseModel):

@@ -68,6 +68,32 @@ suites:
     stargan: 1
     dlrm: 1
 
-  quick: {bf16: 0, resnet50-noio: 1, bert-tf32-fp16: 1, all-reduce: 0}
+  quick: {bf16: 0, memory-bandwidth: 0, resnet50-noio: 1, bert-tf32-fp16: 1, all-reduce: 0}
+  # The stress rows come last, when the machine is warm.
+  qualify:
+    fp32: 0
+    tf32: 0
+    fp16: 0
+    bf16: 0
+    fp8: 0
+    fp64: 0
+    memory-bandwidth: 0
+    host-to-device: 0
+    device-to-host: 0
+    launch-latency: 0
+    peer-to-peer: 0
+    all-reduce: 0
+    all-gather: 0
+    reduce-scatter: 0
+    all-to-all: 0
+    all-reduce-multinode: 0
+    all-gather-multinode: 0
+    reduce-scatter-multinode: 0
+    all-to-all-multinode: 0
+    pairs-multinode: 0
+    resnet50: 1
+    bert-tf32-fp16: 1
+    burn: 0
+    memory-test: 0
   inference: ["infer-*", "llm-prefill*", "llm-decode*"]
   scaling: ["scaling-*"]

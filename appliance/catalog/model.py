@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 Size = Literal["full", "tiny"]
 Plan = Literal["each", "all", "nodes"]
 Strategy = Literal["ddp", "fsdp", "fsdp-offload", "zero1", "zero2", "zero3"]
-PrecisionName = Literal["fp32", "tf32", "fp16", "tf32-fp16", "bf16", "bf16-weights"]
+PrecisionName = Literal["fp32", "tf32", "fp16", "tf32-fp16", "bf16", "bf16-weights", "fp8", "fp64"]
 
 # Names become file names and words on a command line.
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
@@ -18,6 +18,8 @@ Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 Count = Annotated[int, Field(strict=True, gt=0)]
 Positive = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(strict=True, ge=0)]
+MAX_SOAK_SAMPLES = 10_000
+MAX_SOAK_SAMPLE_S = 2.0
 
 
 class Section(BaseModel):
@@ -57,6 +59,18 @@ class Timing(Section):
             if merged[low] > merged[high]:
                 merged[low] = merged[high] = merged[low if low in given else high]
         return Timing(**merged)
+
+    def lasting(self, seconds: float) -> "Timing":
+        """For a soak of this length. A long one samples less often, so that its record stays readable."""
+        interval_s = seconds / MAX_SOAK_SAMPLES
+        return self.overlaid(
+            Timing(
+                min_s=seconds,
+                max_s=seconds,
+                sample_s=max(self.sample_s, min(interval_s, MAX_SOAK_SAMPLE_S)),
+                telemetry_interval_s=max(self.telemetry_interval_s, interval_s),
+            )
+        )
 
 
 TINY_TIMING = Timing(
@@ -104,6 +118,8 @@ class Entry(Section):
     """Under `all`, one process owns every device and waits for them itself, as JAX does."""
     latency: bool = False
     """Wait for each step to end on every rank, and time it alone on the host's clock."""
+    soak: bool = False
+    """`bench qualify --burn` sets its length, and it gives its sustained rate against its first seconds'."""
     devices: Count | None = None
     """Run on this many of a node's devices instead of all."""
     min_devices: Count = 1
@@ -157,6 +173,7 @@ class Benchmark(Section):
     strategy: Strategy
     one_process: bool
     latency: bool
+    soak: bool = False
     devices: int | None
     min_devices: int
     batch_size: int | None
@@ -181,7 +198,7 @@ class Benchmark(Section):
         """What decides the work done. Where a user's file lies is no part of it."""
         keys = {"unit", "size", "plan", "devices", "batch_size", "precision", "params", "revision"}
         # A key that is left out at its default leaves the fingerprints of older results as they were.
-        optional = ("strategy", "one_process", "latency", "batch_per")
+        optional = ("strategy", "one_process", "latency", "batch_per", "soak")
         keys |= {key for key in optional if getattr(self, key) != Entry.model_fields[key].default}
         return {"workload": self.file.name if self.file else self.workload} | self.model_dump(include=keys)
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from appliance.hardware import sysfs, visibility
+from appliance.hardware import amd_health, sysfs, visibility
+from appliance.hardware.health import GpuHealth
 from appliance.hardware.model import Device, Kind, Reading
 from appliance.hardware.sysfs import MIB, positive, scaled, whole_mib
 
@@ -71,6 +72,20 @@ class AmdBackend:
                 values["power_w"] = _watts(card, "power1_average") or _watts(card, "power1_input")
         self._note_unknown(gpu.device, values)
         return Reading.model_validate({"time_s": time_s, **values})
+
+    def health(self, device: Device) -> GpuHealth:
+        gpu = self._gpus.get(visibility.key(device))
+        if gpu is None:
+            return GpuHealth(device=device.index)
+        used = None if gpu.device.partition else sysfs.integer(gpu.card / "mem_info_vram_used")
+        return GpuHealth(
+            device=device.index,
+            card_pcie_generation=gpu.device.max_pcie_generation,
+            power_limit_w=_watts(gpu.card, "power1_cap"),
+            default_power_limit_w=_watts(gpu.card, "power1_cap_default"),
+            memory_used_mib=scaled(used, MIB),
+            **amd_health.read_card(gpu.card),
+        )
 
     def worker_env(self, devices: Sequence[Device]) -> dict[str, str | None]:
         known = [self._gpus[key].device for key in map(visibility.key, devices) if key in self._gpus]

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from appliance.hardware.amd import AmdBackend
 from appliance.hardware.cpu import CpuBackend
+from appliance.hardware.health import GpuHealth
 from appliance.hardware.model import Device, Kind, Reading
 from appliance.hardware.nvidia import NvidiaBackend
 
@@ -20,6 +21,9 @@ class Backend(Protocol):
 
     def read(self, device: Device) -> Reading:
         """Never raises: what cannot be read is null."""
+
+    def health(self, device: Device) -> GpuHealth:
+        """Its error counters and state. What cannot be read is null."""
 
     def worker_env(self, devices: Sequence[Device]) -> dict[str, str | None]:
         """Variables that make a child see exactly these devices, in this order. None means unset."""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 
 from appliance.hardware import sysfs, visibility
+from appliance.hardware.health import GpuHealth
 from appliance.hardware.model import Cpu, Device, Kind, Reading
 
 
@@ -49,6 +50,9 @@ class CpuBackend:
 
     def read(self, device: Device) -> Reading:
         return Reading(time_s=time.monotonic())
+
+    def health(self, device: Device) -> GpuHealth:
+        return GpuHealth(device=device.index)
 
     def worker_env(self, devices: Sequence[Device]) -> dict[str, str | None]:
         return {visibility.CUDA: "", visibility.HIP: "", visibility.ROCR: ""}

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from appliance.hardware import visibility
+from appliance.hardware.health import GpuHealth
 from appliance.hardware.identity import normal_pci_address
 from appliance.hardware.model import Device, Kind, Reading
+from appliance.hardware.nvidia_health import CardHealth
 from appliance.hardware.nvml import NOT_AVAILABLE, NOT_FOUND, NOT_SUPPORTED, Handle, Nvml
 from appliance.hardware.sysfs import MIB, scaled, whole_mib
 
@@ -55,6 +57,7 @@ class NvidiaBackend:
         cards = self._find_cards() if self.nvml.started else []
         gpus = [gpu for card in cards for gpu in card]
         self._gpus = {visibility.key(gpu.device): gpu for gpu in gpus}
+        self._health = {key: CardHealth(self.nvml, gpu.card) for key, gpu in self._gpus.items()}
         # What a number means to CUDA under PCI_BUS_ID: a card, or the first slice of one.
         self._by_ordinal = [card[0].device for card in cards if card]
         if all(device.pci_address for device in self._by_ordinal):
@@ -68,6 +71,13 @@ class NvidiaBackend:
     def read(self, device: Device) -> Reading:
         gpu = self._gpus.get(visibility.key(device))
         return _read(gpu) if gpu else Reading(time_s=time.monotonic())
+
+    def health(self, device: Device) -> GpuHealth:
+        key = visibility.key(device)
+        if key not in self._gpus:
+            return GpuHealth(device=device.index)
+        used_mib = _used_mib(self._gpus[key].own)
+        return GpuHealth(device=device.index, memory_used_mib=used_mib, **self._health[key].read())
 
     def worker_env(self, devices: Sequence[Device]) -> dict[str, str | None]:
         gpus = [self._gpus[key] for key in map(visibility.key, devices) if key in self._gpus]
@@ -189,7 +199,6 @@ def _read(gpu: Gpu) -> Reading:
     whole = device.partition is None
     energy_mj = card.positive("TotalEnergyConsumption") if whole else None
     time_s = time.monotonic()  # next to the counter, since the other calls can be slow
-    memory = _memory(gpu.own)
     busy = None if device.partition == "mig" else card.get("UtilizationRates")
     reasons = card.get("CurrentClocksEventReasons")
     return Reading(
@@ -200,7 +209,7 @@ def _read(gpu: Gpu) -> Reading:
         clock_mhz=card.positive("ClockInfo", CLOCK_SM),
         memory_clock_mhz=card.positive("ClockInfo", CLOCK_MEMORY),
         utilization_pct=busy.gpu if busy and busy.gpu <= 100 else None,
-        memory_used_mib=memory.used / MIB if memory and memory.used <= memory.total else None,
+        memory_used_mib=_used_mib(gpu.own),
         throttle_reasons=None if reasons is None or reasons in NOT_AVAILABLE else _reason_names(reasons),
         pcie_generation=card.positive("CurrPcieLinkGeneration") if _has_pcie(device.model) else None,
         pcie_width=card.positive("CurrPcieLinkWidth") if _has_pcie(device.model) else None,
@@ -215,6 +224,11 @@ def _has_pcie(model: str | None) -> bool:
 def _memory(handle: Handle) -> Any:
     memory = handle.get("MemoryInfo", MEMORY_V2, ordinary=None) or handle.get("MemoryInfo")
     return memory if memory and memory.total and memory.total not in NOT_AVAILABLE else None
+
+
+def _used_mib(handle: Handle) -> float | None:
+    memory = _memory(handle)
+    return memory.used / MIB if memory and memory.used <= memory.total else None
 
 
 def _total_mib(handle: Handle) -> int | None:

@@ -9,6 +9,7 @@ NOT_FOUND = 6
 FUNCTION_NOT_FOUND = 13
 VERSION_MISMATCH = 18
 STRUCT_VERSION_MISMATCH = 25
+UNKNOWN = 999
 
 # CUDA 14 removes the old names; older drivers and bindings lack the new ones.
 OLD_NAMES = {
@@ -46,17 +47,24 @@ class Nvml:
                 self._notes.append(f"{subject}: {name} failed ({error}).")
             return None
 
+    def attempt(self, name: str, *arguments: Any) -> tuple[Any, int]:
+        """The answer and the return code, which is 0 for success. It leaves no note."""
+        try:
+            return getattr(self._binding, name)(*arguments), 0
+        except Exception as error:
+            return None, _code(error) or UNKNOWN
+
 
 class Handle:
     """One card or MIG slice. Queries go by their name after `nvmlDeviceGet`."""
 
     def __init__(self, nvml: Nvml, raw: Any, label: str) -> None:
         self._nvml = nvml
-        self._raw = raw
+        self.raw = raw
         self._label = label
 
     def get(self, query: str, *arguments: Any, ordinary: tuple[int, ...] | None = ()) -> Any:
-        return self._nvml.call(self._label, f"nvmlDeviceGet{query}", self._raw, *arguments, ordinary=ordinary)
+        return self._nvml.call(self._label, f"nvmlDeviceGet{query}", self.raw, *arguments, ordinary=ordinary)
 
     def positive(self, query: str, *arguments: Any) -> int | None:
         value = self.get(query, *arguments)

@@ -17,6 +17,7 @@ from appliance.results.warnings import Caution
 # when one node of three is at fault.
 SLOW_LINK_SHARE = 0.75
 MAX_NAMED = 4
+FIRST_S = 5.0  # of a soak, before the card has warmed through
 
 
 def step_ms(samples: Sequence[Sample]) -> float:
@@ -45,6 +46,34 @@ def metrics(perf: float, rates: Mapping[str, Rate], *, latency: bool = False) ->
     if latency and items_per_s:
         found["time_per_item"] = Metric(value=1000 / items_per_s, unit="ms", higher_is_better=False)
     return found
+
+
+def endurance(traces: Sequence[Trace], unit: str) -> dict[str, Metric]:
+    """The second half of a soak against its first seconds, which begin in warm-up, after the first step."""
+    rates = []
+    for trace in traces:
+        measured = trace.during("measure")
+        half_s = sum(sample.seconds for sample in measured) / 2
+        rates.append(
+            (_rate_over(trace.samples[1:], min(FIRST_S, half_s)), _rate_over(measured[::-1], half_s))
+        )
+    first, sustained = (fmean(values) for values in zip(*rates, strict=True))
+    if not first:
+        return {}
+    return {
+        "first_seconds": Metric(value=first, unit=unit),
+        "sustained": Metric(value=sustained, unit=unit),
+        "sustained_share": Metric(value=100 * sustained / first, unit="%"),
+    }
+
+
+def _rate_over(samples: Sequence[Sample], limit_s: float) -> float:
+    items = seconds = 0.0
+    for sample in samples:
+        items, seconds = items + sample.items, seconds + sample.seconds
+        if seconds >= limit_s:
+            break
+    return items / seconds if seconds else 0
 
 
 def loss(traces: Sequence[Trace]) -> Loss | None:

@@ -53,7 +53,8 @@ def fill_row(row: Row, traces: Sequence[Trace], label: Callable[[int], str]) -> 
         "interval": "between-launches" if len(launches) > 1 else "within-run",
         "launches": launches,
         "launch_summary": details.launch_summary(launches, measured),
-        "metrics": details.metrics(total.rate, facts.rates, latency=values["latency_ms"] is not None),
+        "metrics": details.metrics(total.rate, facts.rates, latency=values["latency_ms"] is not None)
+        | (details.endurance(good, row.unit) if row.definition.get("soak") else {}),
         "cases": cases,
         "loss": details.loss(sound),
         "transports": sorted({name for trace in sound for name in trace.facts.transports}),

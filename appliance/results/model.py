@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from appliance.catalog.model import Size, Timing
+from appliance.hardware.health import Health
 from appliance.hardware.model import Kind, Machine, Telemetry
 
 FORMAT = 1
@@ -203,6 +204,7 @@ class Settings(Part):
     suite: str | None = None
     batch_size: int | None = None
     duration_s: float | None = None
+    burn_s: float | None = None
     repeat: int = 1
     compile: bool = False
     nodes: int = 1
@@ -228,6 +230,7 @@ class Node(Part):
     status: Literal["running", "complete", "interrupted"]
     machine: Machine
     software: Software
+    health: list[Health] = []
     rows: list[Row] = []
 
 
@@ -251,6 +254,8 @@ class Result(Part):
     settings: Settings
     machine: Machine
     software: Software
+    health: list[Health] = []
+    """Error counters and state around the run, and around each `--resume` of it."""
     score: float | None = None
     coverage: Coverage = Coverage()
     failure_rate: float | None = Field(None, ge=0, le=1)

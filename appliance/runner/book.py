@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+from appliance.hardware.health import Health
+from appliance.hardware.monitor import Monitor
 from appliance.results.families import with_scaling
 from appliance.results.model import Result, Row
 from appliance.results.score import failure_rate, total_score
@@ -14,7 +16,10 @@ from appliance.runner.resume import superseding
 class Book:
     def __init__(self, plan: Plan, folder: RunFolder, result: Result, fleet: Fleet | None) -> None:
         self.folder = folder
-        self.result = result
+        self._monitor = Monitor(plan.rig.backend, [seat.device for seat in plan.rig.seats])
+        self.result = result.model_copy(
+            update={"health": [*result.health, Health(before=self._monitor.look())]}
+        )
         self.rows = {row.name: row for row in result.rows}
         self._backend = plan.rig.backend
         self._fleet = fleet
@@ -23,11 +28,15 @@ class Book:
 
     def add(self, row: Row) -> Row:
         self.rows[row.name] = superseding(row, self.rows[row.name]) if row.name in self.rows else row
+        self.save("running")  # first, since a driver can be slow to answer
+        self._look_again()
         self.save("running")
         self._deliver(self.rows[row.name])
         return self.rows[row.name]
 
     def save(self, status: str) -> None:
+        if status != "running":
+            self._look_again()
         planned = self.result.settings.benchmarks
         rows = with_scaling([self.rows[entry.name] for entry in planned if entry.name in self.rows])
         self.rows = {row.name: row for row in rows}
@@ -49,6 +58,11 @@ class Book:
             self.result = self.result.model_copy(update=self._fleet.collect(self.result, self.folder))
         self.folder.save(self.result)
 
+    def _look_again(self) -> None:
+        *earlier, current = self.result.health
+        latest = Health(before=current.before, after=self._monitor.look())
+        self.result = self.result.model_copy(update={"health": [*earlier, latest]})
+
     def _deliver(self, row: Row) -> None:
         if self._fleet:
-            self._fleet.deliver(row, self.folder)
+            self._fleet.deliver(row, self.folder, self.result.health)

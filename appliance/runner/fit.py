@@ -27,6 +27,8 @@ def obstacle(benchmark: Benchmark, rig: Rig, nodes: int = 1) -> str | None:
             return f"{name} has no TF32"
         if rig.kind != "cpu" and "bf16" in (benchmark.precision or "") and not seat.probed.bf16:
             return f"{name} has no bf16"
+        if benchmark.precision == "fp8" and not seat.probed.fp8:
+            return f"{name} has no fp8"
 
     nodes = nodes if benchmark.plan == "nodes" else 1
     device_mib, host_mib = memory_need_mib(benchmark, len(seats) * nodes)

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from appliance.errors import UsageError
+from appliance.hardware.health import Health
 from appliance.hardware.model import Machine
 from appliance.results.model import Node, Result, Row, Software
 from appliance.results.store import RunFolder
@@ -30,6 +31,7 @@ class Hello(BaseModel):
 class Delivery(BaseModel):
     row: Row
     samples: list[Traces | None]  # of each attempt, the row's own last
+    health: list[Health] = []  # the node's, as of that row's end
 
 
 class Fleet:
@@ -66,6 +68,7 @@ class Fleet:
         )
         self.interface = network.interface_towards(towards)
         self._rows: dict[int, dict[str, Row]] = defaultdict(dict)
+        self._health: dict[int, list[Health]] = {}
 
     def run_name(self) -> str:
         """What node 0 has called its folder."""
@@ -82,10 +85,10 @@ class Fleet:
         except NodeLostError:
             return set(names)
 
-    def deliver(self, row: Row, folder: RunFolder) -> None:
+    def deliver(self, row: Row, folder: RunFolder, health: list[Health]) -> None:
         if self.cluster.nodes.rank and row.plan != "nodes":
             samples = [_samples(attempt, folder) for attempt in (*row.attempts, row)]
-            delivery = Delivery(row=row, samples=samples).model_dump(mode="json")
+            delivery = Delivery(row=row, samples=samples, health=health).model_dump(mode="json")
             self.cluster.post(f"row/{row.name}/{len(row.attempts)}", delivery, to_first=True)
 
     def collect(self, result: Result, folder: RunFolder) -> dict[str, Any]:
@@ -102,8 +105,10 @@ class Fleet:
             delivery = Delivery.model_validate(sent)
             if delivery.row.name in names:
                 self._rows[node][delivery.row.name] = _stored(delivery, node, folder)
+                self._health[node] = max(self._health.get(node, []), delivery.health, key=_recency)
         self._rows[0] = {row.name: row for row in result.rows if row.plan != "nodes"}
         earlier = {node.rank: {row.name: row for row in node.rows} for node in result.nodes}
+        health = {node.rank: node.health for node in result.nodes} | self._health | {0: result.health}
         nodes = []
         for rank, hello in enumerate(self._hellos):
             rows, how = earlier.get(rank, {}) | self._rows[rank], self.cluster.gone.get(rank)
@@ -119,7 +124,14 @@ class Fleet:
                 )
             listed = [rows[name] for name in names if name in rows]
             nodes.append(
-                Node(rank=rank, status=status, machine=hello.machine, software=hello.software, rows=listed)
+                Node(
+                    rank=rank,
+                    status=status,
+                    machine=hello.machine,
+                    software=hello.software,
+                    health=health.get(rank, []),
+                    rows=listed,
+                )
             )
         return {"nodes": nodes, "notes": [*self.plan.rig.notes, *notes]}
 
@@ -130,6 +142,10 @@ class Fleet:
             if self.cluster.holds("row/"):
                 save()
             self.cluster.poll()
+
+
+def _recency(health: Sequence[Health]) -> tuple[int, float]:
+    return len(health), health[-1].after.time.timestamp() if health and health[-1].after else 0
 
 
 def _terms(plan: Plan, shared: Sequence[Job]) -> dict[str, str]:
@@ -143,6 +159,7 @@ def _terms(plan: Plan, shared: Sequence[Job]) -> dict[str, str]:
         "--size": settings.size,
         "--batch-size": settings.batch_size,
         "--duration": settings.duration_s,
+        "--burn": settings.burn_s,
         "--repeat": settings.repeat,
         "--compile": settings.compile,
         "--resume": plan.options.resume,

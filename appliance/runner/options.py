@@ -31,6 +31,7 @@ class Options:
     batch_size: int | None = None
     duration_s: float | None = None
     timeout_s: float | None = None
+    burn_s: float | None = None
     repeat: int = 1
     compile: bool = False
     nodes: Nodes | None = None
@@ -40,11 +41,19 @@ class Options:
     command: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        for flag, seconds in (("--duration", self.duration_s), ("--timeout", self.timeout_s)):
+        for flag, seconds in (
+            ("--duration", self.duration_s),
+            ("--timeout", self.timeout_s),
+            ("--burn", self.burn_s),
+        ):
             if seconds is not None and not 0 < seconds < float("inf"):
                 raise UsageError(f"{flag} must be a number of seconds above 0, not {seconds:g}.")
         if self.duration_s and self.timeout_s and self.timeout_s <= self.duration_s * self.repeat:
             raise UsageError("--timeout bounds a whole benchmark, so it must exceed --duration × --repeat.")
+        if self.burn_s and self.duration_s:
+            raise UsageError("--duration sets the length of every row, the burn included. Give it or --burn.")
+        if self.burn_s and self.timeout_s and self.timeout_s <= self.burn_s:
+            raise UsageError("--timeout bounds a whole benchmark, so it must exceed --burn.")
         if self.nodes and self.resume and self.run_name is None:
             raise UsageError("On several nodes, --resume needs --run-name.")
         if self.gpus is not None and self.device == "cpu":

@@ -58,6 +58,10 @@ def make_plan(pool: Pool, options: Options) -> Plan:
         benchmarks = [
             b if b.batch_size is None or b.fixed_batch else b.model_copy(update=batch) for b in benchmarks
         ]
+    if burn_s := options.burn_s:
+        benchmarks = [
+            b.model_copy(update={"timing": b.timing.lasting(burn_s)}) if b.soak else b for b in benchmarks
+        ]
     missing = _validate(pool, rig, benchmarks)
     jobs = [
         Job(b, b.fingerprint(), precision_for(b, rig), missing.get(b.name) or obstacle(b, rig, nodes))
@@ -74,6 +78,7 @@ def make_plan(pool: Pool, options: Options) -> Plan:
         suite=selection.suite,
         batch_size=options.batch_size,
         duration_s=options.duration_s,
+        burn_s=options.burn_s,
         repeat=options.repeat,
         compile=options.compile,
         nodes=nodes,

@@ -16,6 +16,7 @@ FLAGS = {
     "size": "--size",
     "batch_size": "--batch-size",
     "duration_s": "--duration",
+    "burn_s": "--burn",
     "repeat": "--repeat",
     "compile": "--compile",
     "nodes": "--nodes",

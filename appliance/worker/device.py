@@ -2,6 +2,8 @@
 
 import resource
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
 import torch
@@ -11,6 +13,8 @@ from appliance.protocol import Probed
 from appliance.workload import WrongResultError
 
 MIB = 1024 * 1024
+CPU_SPARE_BYTES = 1024 * MIB  # the CPU only stands in for a GPU, and its workers share the host's memory
+AMD_WITH_FP8 = ("gfx94", "gfx95", "gfx12")
 
 
 class Mark(Protocol):
@@ -72,7 +76,7 @@ def probe(kind: Kind) -> Probed:
     if (total := (ones @ ones).sum().item()) != 64**3:
         raise WrongResultError(f"a small matrix product summed to {total}, not {64**3}")
     if device.type == "cpu":
-        return Probed(tf32=False, bf16=_cpu_has_bf16())
+        return Probed(tf32=False, bf16=_cpu_has_bf16(), fp8=_cpu_has_fp8())
     card = torch.cuda.get_device_properties(device)
     domain, bus, slot = (getattr(card, f"pci_{part}_id", None) for part in ("domain", "bus", "device"))
     return Probed(
@@ -83,12 +87,50 @@ def probe(kind: Kind) -> Probed:
         memory_mib=card.total_memory // MIB,
         tf32=torch.cuda.is_tf32_supported(),
         bf16=torch.cuda.is_bf16_supported(including_emulation=False),
+        fp8=card.gcnArchName.startswith(AMD_WITH_FP8)
+        if torch.version.hip
+        else (card.major, card.minor) >= (8, 9),
     )
 
 
 def _cpu_has_bf16() -> bool:
     """Without oneDNN's kernels, bf16 on a CPU is a hundred times slower than fp32."""
     return torch.backends.mkldnn.is_available() and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def _cpu_has_fp8() -> bool:
+    ones, scale = torch.ones(16, 16).to(torch.float8_e4m3fn), torch.ones(())
+    try:
+        torch._scaled_mm(ones, ones.T, scale, scale, out_dtype=torch.bfloat16)
+    except RuntimeError:
+        return False
+    return True
+
+
+def fp8_type(device: torch.device) -> torch.dtype:
+    """The MI300 family has an E4M3 of its own."""
+    amd = device.type == "cuda" and torch.version.hip
+    own = amd and torch.cuda.get_device_properties(device).gcnArchName.startswith("gfx94")
+    return torch.float8_e4m3fnuz if own else torch.float8_e4m3fn
+
+
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """The same product gives the same bits. cuBLAS promises that on one stream; rocBLAS has to be asked."""
+    before = torch.get_deterministic_debug_mode()
+    torch.set_deterministic_debug_mode("warn" if torch.version.hip else before)
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(before)
+
+
+def spare_memory_bytes(device: torch.device) -> int:
+    """What a workload may fill. A GPU that shares the host's memory leaves the host half."""
+    if device.type != "cuda":
+        return CPU_SPARE_BYTES
+    free, _ = torch.cuda.mem_get_info(device)
+    return free // 2 if torch.cuda.get_device_properties(device).is_integrated else free
 
 
 def staged(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:

@@ -4,6 +4,8 @@ from contextlib import AbstractContextManager
 
 import torch
 
+from appliance.worker.device import fp8_type
+
 HALF_TYPES = {
     "fp16": torch.float16,
     "tf32-fp16": torch.float16,
@@ -35,11 +37,17 @@ class Precision:
     def dtype(self) -> torch.dtype:
         """The type that matrix products run in."""
         self._applied = True
-        return HALF_TYPES.get(self.name, torch.float32)
+        if self.name == "fp8":
+            return fp8_type(self._device)
+        return torch.float64 if self.name == "fp64" else HALF_TYPES.get(self.name, torch.float32)
 
     @property
     def weights(self) -> torch.dtype:
         """The type that a model's parameters are held in."""
+        if self.name in ("fp8", "fp64"):
+            raise ValueError(
+                f"{self.name} has no autocast: it is only for a workload that uses precision.dtype"
+            )
         return self.dtype if self.name.endswith("-weights") else torch.float32
 
     def autocast(self) -> AbstractContextManager[object]:

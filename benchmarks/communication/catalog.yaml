@@ -38,3 +38,14 @@ benchmarks:
     tags: [communication, multinode]
     params: {size_bytes: 67108864}
     tiny: {params: {size_bytes: 65536}}
+  peer-to-peer:
+    like: pairs-multinode
+    description: >-
+      Every device of a node against every other, in rounds: each pair swaps 256 MiB, and the data is checked. The
+      figure is one pair's bandwidth each way, at the pace of each round's slowest
+    plan: all
+    min_devices: 2
+    tags: [communication]
+    params: {between: ranks, size_bytes: 268435456}
+    timing: {max_s: 10}
+    tiny: {params: {size_bytes: 65536}, timing: {max_s: 1}}

@@ -9,3 +9,26 @@ benchmarks:
     tags: [compute, matmul]
     params: {size: 8192}
     tiny: {params: {size: 96}}
+  fp8:
+    like: bf16
+    description: 8192³ matrix product of dense random E4M3 data into bf16, checked against float64
+    milabench: ""
+    precision: fp8
+    weight: 0
+    timing: {max_s: 10}
+    tiny: {timing: {max_s: 1}}
+  fp64:
+    like: fp8
+    description: 8192³ matrix product of dense random data, checked against a second one made in strips
+    precision: fp64
+
+  launch-latency:
+    description: Trains of 2,000 one-element kernels, launched from torch; the time for one is given beside the rate
+    workload: benchmarks.compute.launches
+    unit: launches/s
+    latency: true
+    weight: 0
+    tags: [compute, host-bound]
+    params: {launches: 2000}
+    timing: {max_s: 10}
+    tiny: {params: {launches: 200}, timing: {max_s: 1}}

@@ -4,7 +4,8 @@ The data matters: zeros or an identity matrix draw less power, so a card holds a
 on any real work.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 from pydantic import PositiveInt
@@ -17,6 +18,7 @@ CHECKED_ROWS = 512  # at a time, which bounds the memory that the check takes
 # times what rounding gives at size 8192. fp32's is below TF32's error, so TF32 cannot pass for fp32. TF32's
 # is loose because AMD's truncates where NVIDIA's rounds.
 TOLERANCE = {"fp32": 1e-4, "tf32": 2e-2, "fp16": 1e-2, "tf32-fp16": 1e-2, "bf16": 6e-2, "bf16-weights": 6e-2}
+TOLERANCE |= {"fp8": 6e-2, "fp64": 1e-11}  # fp8's product is held in bf16
 
 
 class Config(Params):
@@ -24,13 +26,21 @@ class Config(Params):
 
 
 def run(config: Config, ctx: Context) -> Iterator[Step]:
-    a, b = torch.randn(2, config.size, config.size, device=ctx.device, dtype=ctx.precision.dtype)
-    product = torch.empty_like(a)
+    multiply: Callable[..., Tensor]
+    if ctx.precision.name == "fp8":
+        a, b = torch.randn(2, config.size, config.size, device=ctx.device).to(ctx.precision.dtype)
+        b = b.T  # the libraries take the second factor by columns only
+        product = torch.empty_like(a, dtype=torch.bfloat16)
+        one = torch.ones((), device=ctx.device)
+        multiply = partial(torch._scaled_mm, scale_a=one, scale_b=one, out_dtype=product.dtype)
+    else:
+        a, b = torch.randn(2, config.size, config.size, device=ctx.device, dtype=ctx.precision.dtype)
+        product, multiply = torch.empty_like(a), lambda *factors, out: torch.mm(*factors, out=out)
     ctx.note_inputs(a=a, b=b)
     ctx.check_at_end(lambda: check(a, b, product, TOLERANCE[ctx.precision.name]))
     tflop = 2 * a.shape[0] * a.shape[1] * b.shape[1] / 1e12
     while True:
-        torch.mm(a, b, out=product)
+        multiply(a, b, out=product)
         yield Step(items=tflop)
 
 

@@ -50,11 +50,23 @@ def h100(number=0, **changes):
         "mig_mode": [0, 0],
         "mig_slots": 7,
         "slices": [],
+        "ecc_errors": [[0, 0], [0, 0]],  # corrected and uncorrected, each since loading and for life
+        "remapped": [0, 0, 0, 0],
+        "replays": 0,
+        "card_generation": 5,
+        "nvlinks": [1] * 18,
+        "nvlink_errors": [0, 0, 0, 0],
+        "slowdown_ns": {"269": 0, "270": 0, "271": 0},
+        "default_power_limit_mw": 700_000,
+        "display": 0,
+        "xids": [],
     } | changes
 
 
 def geforce(number=0, **changes):
-    lacks = dict.fromkeys(["serial", "ecc", "energy_mj", "mig_mode", "slices"])
+    lacks = dict.fromkeys(
+        ["serial", "ecc", "energy_mj", "mig_mode", "slices", "ecc_errors", "remapped", "nvlinks"]
+    )
     own = {"name": "NVIDIA GeForce RTX 3090", "capability": [8, 6], "memory_mib": 24576, "mig_slots": 0}
     return h100(number, **lacks | own | changes)
 
@@ -205,10 +217,16 @@ MI300X = {
     "mem_info_vram_total": 196592 * MIB,
     "mem_info_vram_used": 20000 * MIB,
     "gpu_busy_percent": 98,
+    "pcie_replay_count": 0,
+    "ras/umc_err_count": "ue: 0\nce: 0\nde: 0",
+    "ras/gfx_err_count": "ue: 0\nce: 0",
+    "ras/xgmi_wafl_err_count": "ue: 0\nce: 0",
+    "ras/gpu_vram_bad_pages": "",
 }
 MI300X_SENSORS = {
     "power1_input": 712_000_000,
     "power1_cap": 750_000_000,
+    "power1_cap_default": 750_000_000,
     "temp2_label": "junction",
     "temp2_input": 74_000,
     "temp3_label": "mem",

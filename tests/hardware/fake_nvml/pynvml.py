@@ -18,6 +18,7 @@ MESSAGES = {
     4: "Insufficient Permissions",
     6: "Not Found",
     9: "Driver Not Loaded",
+    10: "Timeout",
     12: "NVML Shared Library Not Found",
     13: "Function Not Found",
     15: "GPU is lost",
@@ -72,6 +73,12 @@ globals().update(
         "MaxMigDeviceCount": "mig_slots",
         "GpuInstanceId": "gpu_instance",
         "ComputeInstanceId": "compute_instance",
+        "RemappedRows": "remapped",
+        "RetiredPagesPendingStatus": "retirement_pending",
+        "PcieReplayCounter": "replays",
+        "GpuMaxPcieLinkGeneration": "card_generation",
+        "PowerManagementDefaultLimit": "default_power_limit_mw",
+        "DisplayActive": "display",
     }.items()
 )
 
@@ -140,3 +147,52 @@ def nvmlDeviceGetClockInfo(handle, type):
 
 def nvmlDeviceGetMaxClockInfo(handle, type):
     return _answer(handle, "nvmlDeviceGetMaxClockInfo", {1: "max_clock_mhz"}[type])
+
+
+def nvmlDeviceGetTotalEccErrors(handle, errorType, counterType):
+    return _answer(handle, "nvmlDeviceGetTotalEccErrors", "ecc_errors")[errorType][counterType]
+
+
+def nvmlDeviceGetRetiredPages(device, sourceFilter):
+    return list(range(_answer(device, "nvmlDeviceGetRetiredPages", "retired")[sourceFilter]))
+
+
+def nvmlDeviceGetNvLinkState(device, link):
+    links = _answer(device, "nvmlDeviceGetNvLinkState", "nvlinks")
+    if link >= len(links):
+        raise NVMLError(2)
+    return links[link]
+
+
+def nvmlDeviceGetNvLinkErrorCounter(device, link, counter):
+    """The errors are all on the first link."""
+    return _answer(device, "nvmlDeviceGetNvLinkErrorCounter", "nvlink_errors")[counter] * (link == 0)
+
+
+def nvmlDeviceGetFieldValues(handle, fieldIds):
+    known = _answer(handle, "nvmlDeviceGetFieldValues", "slowdown_ns")
+    return [
+        SimpleNamespace(
+            fieldId=field,
+            nvmlReturn=0 if str(field) in known else 3,
+            valueType=3,
+            value=SimpleNamespace(ullVal=known.get(str(field), 12345)),
+        )
+        for field in fieldIds
+    ]
+
+
+def nvmlEventSetCreate():
+    return []
+
+
+def nvmlDeviceRegisterEvents(handle, eventTypes, eventSet):
+    _answer(handle, "nvmlDeviceRegisterEvents", "xids")
+    eventSet.append((handle, eventTypes))
+
+
+def nvmlEventSetWait_v2(eventSet, timeoutms):
+    for card, types in eventSet:
+        if types & 8 and _answer(card, "nvmlEventSetWait_v2", "xids"):
+            return SimpleNamespace(eventType=8, eventData=card["xids"].pop(0))
+    raise NVMLError(10)

@@ -1,0 +1,46 @@
+"""What a card's datasheet promises and what healthy ones achieve, from `peaks.yaml`."""
+
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from appliance.hardware.model import Device, Record
+
+
+class Figure(NamedTuple):
+    value: float
+    source: str  # a key of `Table.sources`
+
+
+class Card(Record, extra="forbid"):
+    name: str
+    datacentre: bool = True
+    peak: dict[str, Figure] = {}
+    achieved: dict[str, Figure] = {}
+    clock_mhz: Figure | None = None
+    tolerated: tuple[list[str], str] | None = None
+
+
+class Table(Record):
+    sources: dict[str, str]
+    cards: dict[str, Card]
+
+
+@cache
+def table() -> Table:
+    text = Path(__file__).with_suffix(".yaml").read_bytes()
+    return Table.model_validate(
+        yaml.load(text, yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader)
+    )
+
+
+def card_of(gpu: Device) -> Card | None:
+    """The card that a GPU is, or is cut from. Names are never matched: L4 is a part of L40S."""
+    return table().cards.get(gpu.pci_id or "")
+
+
+def whole_card(gpu: Device) -> Card | None:
+    """The card whose rates this GPU can be held to. A slice or a vGPU has none."""
+    return None if gpu.partition else card_of(gpu)

@@ -1,0 +1,1 @@
+"""Memory, the link to the host, and the cost of a launch."""

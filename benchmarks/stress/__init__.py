@@ -1,0 +1,1 @@
+"""Long loads that look for wrong answers."""

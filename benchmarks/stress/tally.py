@@ -1,0 +1,35 @@
+"""Counts failed comparisons on the device, so that checking every step never makes the host wait."""
+
+import torch
+from torch import Tensor
+
+from appliance.worker.device import staged
+from appliance.workload import Context, WrongResultError
+
+
+class Tally:
+    def __init__(self, ctx: Context, what: str) -> None:
+        """`what` ends the sentence "3 of 100 ..."."""
+        self._what = what
+        self._compared = 0
+        self._wrong = torch.zeros(1, dtype=torch.int64, device=ctx.device)
+        self._seen = staged(torch.zeros(1, dtype=torch.int64, device="cpu"), ctx.device)
+        ctx.check_at_end(self.check)
+
+    def compare(self, found: Tensor, expected: Tensor) -> None:
+        """Both hold integers, so that every bit counts and a NaN is like any other wrong value."""
+        self._wrong += (found != expected).any()
+        self._compared += 1
+
+    def glance(self) -> None:
+        """Fail as soon as the count reaches the host: a crash later in a soak must not lose the finding."""
+        self._seen.copy_(self._wrong, non_blocking=True)
+        if wrong := int(self._seen):
+            raise self._error(wrong)
+
+    def check(self) -> None:
+        if wrong := int(self._wrong):
+            raise self._error(wrong)
+
+    def _error(self, wrong: int) -> WrongResultError:
+        return WrongResultError(f"{wrong:,} of {self._compared:,} {self._what}")
