@@ -1,11 +1,14 @@
 """Works out a row's figures from its workers' traces."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 from statistics import fmean
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from appliance.catalog.model import Timing
 from appliance.hardware.telemetry import summarize
@@ -13,14 +16,54 @@ from appliance.results import details
 from appliance.results.jobs import NO_ITEMS, first_failed, joined
 from appliance.results.model import DeviceResult, Row
 from appliance.results.score import row_score
-from appliance.results.statistics import Estimate, across_launches, estimate
+from appliance.results.statistics import Estimate, across_launches, deviation, estimate
 from appliance.results.trace import Sample, Trace, grouped
 from appliance.results.warnings import Caution, parts
 
 
+@dataclass(frozen=True)
+class _Timed:
+    """Measured samples by column. A fleet's verdict works out every row again, so each is gone over once."""
+
+    items: NDArray[np.float64]
+    seconds: NDArray[np.float64]
+    steps: int
+    with_passes: list[Sample]  # all of a latency row's samples, and none of another's
+
+    @classmethod
+    def of(cls, trace: Trace) -> "_Timed":
+        samples = trace.during("measure")
+        _, steps, items, seconds, _, passes = zip(*samples, strict=True) if samples else [()] * 6
+        return cls(
+            np.array(items, float), np.array(seconds, float), sum(steps), list(compress(samples, passes))
+        )
+
+    @classmethod
+    def together(cls, each: Sequence["_Timed"]) -> "_Timed":
+        return cls(
+            np.concatenate([one.items for one in each]),
+            np.concatenate([one.seconds for one in each]),
+            sum(one.steps for one in each),
+            [sample for one in each for sample in one.with_passes],
+        )
+
+    @cached_property
+    def total_items(self) -> float:
+        return float(self.items.sum())
+
+    @cached_property
+    def total_s(self) -> float:
+        return float(self.seconds.sum())
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        return estimate(self.items, self.seconds)
+
+
 def fill_row(row: Row, traces: Sequence[Trace], label: Callable[[int], str]) -> Row:
     """`row`, which holds what was asked for, with what was measured. A failed job adds no figure."""
-    workers = [_device_result(trace) for trace in traces]
+    timed = {id(trace): _Timed.of(trace) for trace in traces}
+    workers = [_device_result(trace, timed[id(trace)]) for trace in traces]
     if row.plan == "each":
         jobs, counted = list(traces), [trace.failure is None for trace in traces]
     else:
@@ -40,9 +83,11 @@ def fill_row(row: Row, traces: Sequence[Trace], label: Callable[[int], str]) -> 
         return row.model_copy(update=values)
 
     sound, passed = list(compress(traces, counted)), list(compress(workers, counted))
-    facts, measured = good[0].facts, [sample for job in good for sample in job.during("measure")]
-    launches = [_perf(group) for group in grouped(good, lambda trace: trace.launch)]
-    total = across_launches(_perf(good), launches) if len(launches) > 1 else _side_by_side(good)
+    timed |= {id(job): _Timed.of(job) for job in good if id(job) not in timed}
+    facts, each = good[0].facts, [timed[id(job)] for job in good]
+    measured, perf = _Timed.together(each), _perf(good, timed)
+    launches = [_perf(group, timed) for group in grouped(good, lambda trace: trace.launch)]
+    total = across_launches(perf, launches) if len(launches) > 1 else _side_by_side(perf, each)
     cases = details.cases(sound, summed=row.plan != "each")
     warnings = [*row.warnings, *(warning for trace in sound for warning in trace.facts.warnings)]
     warnings += _doubts(total, passed, row.timing or Timing(), label, repeated=len(launches) > 1)
@@ -52,7 +97,7 @@ def fill_row(row: Row, traces: Sequence[Trace], label: Callable[[int], str]) -> 
     values |= {
         "interval": "between-launches" if len(launches) > 1 else "within-run",
         "launches": launches,
-        "launch_summary": details.launch_summary(launches, measured),
+        "launch_summary": details.launch_summary(launches, measured.with_passes),
         "metrics": details.metrics(total.rate, facts.rates, latency=values["latency_ms"] is not None)
         | (details.endurance(good, row.unit) if row.definition.get("soak") else {}),
         "cases": cases,
@@ -66,24 +111,24 @@ def fill_row(row: Row, traces: Sequence[Trace], label: Callable[[int], str]) -> 
     return row.model_copy(update=values)
 
 
-def _energy_per_item_j(workers: Sequence[DeviceResult], measured: Sequence[Sample]) -> float | None:
+def _energy_per_item_j(workers: Sequence[DeviceResult], measured: _Timed) -> float | None:
     energies = [w.telemetry.energy_j for w in workers if w.telemetry and w.telemetry.energy_j is not None]
-    return sum(energies) / sum(sample.items for sample in measured) if len(energies) == len(workers) else None
+    return sum(energies) / measured.total_items if len(energies) == len(workers) else None
 
 
-def _perf(traces: Sequence[Trace]) -> float:
+def _perf(traces: Sequence[Trace], timed: dict[int, _Timed]) -> float:
     """Each device's total items over its total time, averaged, so that perf × devices is the machine's."""
     rates = []
     for group in grouped(traces, lambda trace: trace.device):
-        samples = [sample for trace in group for sample in trace.during("measure")]
-        rates.append(sum(sample.items for sample in samples) / sum(sample.seconds for sample in samples))
+        own = [timed[id(trace)] for trace in group]
+        rates.append(sum(one.total_items for one in own) / sum(one.total_s for one in own))
     return fmean(rates)
 
 
-def _side_by_side(traces: Sequence[Trace]) -> Estimate:
+def _side_by_side(rate: float, devices: Sequence[_Timed]) -> Estimate:
     """Devices share power, cooling and CPUs, so their errors are not taken to cancel."""
-    each = [_estimate(trace.during("measure")) for trace in traces]
-    rate, fewest = _perf(traces), min(one.effective_samples for one in each)
+    each = [device.estimate for device in devices]
+    fewest = min(one.effective_samples for one in each)
     errors = [
         (one.sem * one.rate, one.half_width * one.rate)
         for one in each
@@ -95,15 +140,15 @@ def _side_by_side(traces: Sequence[Trace]) -> Estimate:
     return Estimate(rate, float(sem), float(half_width), fewest)
 
 
-def _device_result(trace: Trace) -> DeviceResult:
-    measured, warmup, window = trace.during("measure"), trace.during("warmup"), trace.window()
-    telemetry = summarize(trace.readings, *window) if window and trace.readings else None
+def _device_result(trace: Trace, measured: _Timed) -> DeviceResult:
+    warmup, window = trace.during("warmup"), trace.window() if trace.readings else None
+    telemetry = summarize(trace.readings, *window) if window else None
     figures: dict[str, Any] = {}
-    if trace.failure is None and any(sample.items for sample in measured):  # a rank can be left idle
-        own = _estimate(measured)
+    if trace.failure is None and measured.total_items:  # a rank can be left idle
+        own = measured.estimate
         figures = _figures(own, measured) | {"effective_samples": own.effective_samples}
         if telemetry and telemetry.energy_j is not None:
-            figures["energy_per_item_j"] = telemetry.energy_j / sum(sample.items for sample in measured)
+            figures["energy_per_item_j"] = telemetry.energy_j / measured.total_items
     return DeviceResult(
         device=trace.device,
         launch=trace.launch,
@@ -111,9 +156,9 @@ def _device_result(trace: Trace) -> DeviceResult:
         rank=trace.rank,
         status="failed" if trace.failure else "ok",
         reason=trace.failure.reason if trace.failure else None,
-        samples=len(measured),
-        steps=sum(sample.steps for sample in measured),
-        measured_s=sum(sample.seconds for sample in measured) or None,
+        samples=len(measured.items),
+        steps=measured.steps,
+        measured_s=measured.total_s or None,
         warmup_steps=sum(sample.steps for sample in warmup),
         warmup_s=sum(sample.seconds for sample in warmup) or None,
         peak_memory_mib=trace.facts.peak_memory_mib,
@@ -125,19 +170,16 @@ def _device_result(trace: Trace) -> DeviceResult:
     )
 
 
-def _estimate(samples: Sequence[Sample]) -> Estimate:
-    return estimate([sample.items for sample in samples], [sample.seconds for sample in samples])
-
-
-def _figures(total: Estimate, samples: Sequence[Sample]) -> dict[str, Any]:
-    rates = [sample.items / sample.seconds for sample in samples if sample.seconds > 0]
+def _figures(total: Estimate, measured: _Timed) -> dict[str, Any]:
+    took_time = measured.seconds > 0
+    rates = measured.items[took_time] / measured.seconds[took_time]
     return {
         "perf": total.rate,
         "sem_pct": None if total.sem is None else 100 * total.sem,
-        "std_pct": 100 * float(np.std(rates, ddof=1)) / total.rate if len(rates) > 1 else None,
+        "std_pct": 100 * deviation(rates) / total.rate if len(rates) > 1 else None,
         "ci95": total.ci95,
-        "step_ms": details.step_ms(samples),
-        "latency_ms": details.latency(samples),
+        "step_ms": 1000 * measured.total_s / measured.steps,
+        "latency_ms": details.latency(measured.with_passes),
     }
 
 

@@ -16,9 +16,10 @@ def first_failed(traces: Sequence[Trace]) -> Trace | None:
 def joined_samples(ranks: Sequence[Sequence[Sample]]) -> list[Sample]:
     """All the ranks' items, in the time of the rank that took longest."""
     slowest = max(ranks, key=lambda samples: sum(s.seconds for s in samples if s.phase == "measure"))
+    totals = map(sum, zip(*([sample.items for sample in samples] for samples in ranks), strict=True))
     return [
-        timed._replace(items=sum(sample.items for sample in same))
-        for timed, *same in zip(slowest, *ranks, strict=True)
+        Sample(s.phase, s.steps, items, s.seconds, s.loss, s.passes_s)
+        for s, items in zip(slowest, totals, strict=True)
     ]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 BATCHES = 10  # few and long, so that batch means are nearly independent
 MIN_FOR_CORRELATION = 5  # the bias correction divides by n - 3
@@ -29,29 +29,35 @@ class Estimate:
         return max(0.0, self.rate * (1 - self.half_width)), self.rate * (1 + self.half_width)
 
 
-def estimate(items: Sequence[float], seconds: Sequence[float]) -> Estimate:
+def estimate(items: ArrayLike, seconds: ArrayLike) -> Estimate:
     """Total items over total time, with the wider of two intervals that allow for correlation."""
     work, time = np.asarray(items, dtype=float), np.asarray(seconds, dtype=float)
-    count, rate = len(work), float(work.sum() / time.sum())
+    total_work, total_time = work.sum(), time.sum()
+    count, rate = len(work), float(total_work / total_time)
     if count < 2 or rate <= 0:
         return Estimate(rate, None, None, count)
     # To first order, the relative error of a ratio of sums is the mean of these residuals.
-    residuals = work / work.mean() - time / time.mean()
+    residuals = work / (total_work / count) - time / (total_time / count)
 
     rho = correlation(residuals)
     effective = max(count * (1 - rho) / (1 + rho), 1.0)
     # Correlated samples also understate their own variance, by about one effective sample.
     freedom = max(effective - 1, 1.0)
-    sem = math.sqrt(float(np.square(residuals).mean()) / freedom)
+    sem = math.sqrt(float(np.square(residuals).sum()) / count / freedom)
     candidates = [(t95(freedom) * sem, sem)]
 
     if count >= 2 * BATCHES:
-        edges = np.arange(BATCHES) * count // BATCHES
-        means = np.add.reduceat(residuals, edges) / np.diff(edges, append=count)
-        sem = float(means.std(ddof=1)) / math.sqrt(BATCHES)
+        edges = np.arange(BATCHES + 1) * count // BATCHES
+        means = np.add.reduceat(residuals, edges[:-1]) / (edges[1:] - edges[:-1])
+        sem = deviation(means) / math.sqrt(BATCHES)
         candidates.append((t95(BATCHES - 1) * sem, sem))
     half_width, sem = max(candidates)
     return Estimate(rate, sem, half_width, effective)
+
+
+def deviation(values: NDArray[np.float64]) -> float:
+    """The sample deviation, at a third of the cost of NumPy's on so few values."""
+    return math.sqrt(float(np.square(values - values.sum() / len(values)).sum()) / (len(values) - 1))
 
 
 def across_launches(rate: float, launches: Sequence[float]) -> Estimate:

@@ -1,5 +1,6 @@
 """Run folders on disk: reading one, and writing one so that no crash leaves it unreadable."""
 
+import contextlib
 import fcntl
 import itertools
 import os
@@ -47,7 +48,12 @@ def load_result(run: Path) -> Result:
 
 def load_traces(folder: Path, name: str) -> Traces:
     """A row's `samples_file`."""
-    return _load(file_within(folder, name), Traces, "samples file")
+    path = file_within(folder, name)
+    with contextlib.suppress(ValidationError):  # the slower way knows more encodings, and words the fault
+        traces = Traces.model_validate_json(read_bytes(path, MAX_RESULT_BYTES))
+        if "format" in traces.model_fields_set:
+            return traces
+    return _load(path, Traces, "samples file")
 
 
 def log_end(folder: Path, name: str) -> list[str]:
