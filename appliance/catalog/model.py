@@ -18,8 +18,6 @@ Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 Count = Annotated[int, Field(strict=True, gt=0)]
 Positive = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(strict=True, ge=0)]
-MAX_SOAK_SAMPLES = 10_000
-MAX_SOAK_SAMPLE_S = 2.0
 
 
 class Section(BaseModel):
@@ -59,18 +57,6 @@ class Timing(Section):
             if merged[low] > merged[high]:
                 merged[low] = merged[high] = merged[low if low in given else high]
         return Timing(**merged)
-
-    def lasting(self, seconds: float) -> "Timing":
-        """For a soak of this length. A long one samples less often, so that its record stays readable."""
-        interval_s = seconds / MAX_SOAK_SAMPLES
-        return self.overlaid(
-            Timing(
-                min_s=seconds,
-                max_s=seconds,
-                sample_s=max(self.sample_s, min(interval_s, MAX_SOAK_SAMPLE_S)),
-                telemetry_interval_s=max(self.telemetry_interval_s, interval_s),
-            )
-        )
 
 
 TINY_TIMING = Timing(

@@ -60,10 +60,13 @@ def info(json: Json = False) -> None:
         show_info(console(), found)
 
 
-def schema(kind: Annotated[Literal["result", "config"], typer.Argument(help="Which file's.")]) -> None:
-    """Print the JSON Schema of result.json or of a --config file."""
+def schema(
+    kind: Annotated[Literal["result", "config", "spec"], typer.Argument(help="Which file's.")],
+) -> None:
+    """Print the JSON Schema of result.json, of a --config file or of a --spec file."""
     from appliance.catalog.model import CatalogFile
+    from appliance.judge.qualify.spec import Spec
     from appliance.results.model import Result
 
-    model = Result if kind == "result" else CatalogFile
+    model = Result if kind == "result" else CatalogFile if kind == "config" else Spec
     print_json({"$schema": "https://json-schema.org/draft/2020-12/schema", **model.model_json_schema()})

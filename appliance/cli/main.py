@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from appliance import __version__
-from appliance.cli import compare, import_, look, report, run
+from appliance.cli import compare, import_, look, qualify, report, run
 from appliance.errors import BenchError, Interrupted
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -17,6 +17,7 @@ app.command("list")(look.list_)
 app.command()(look.info)
 app.command(epilog=report.EXAMPLES)(report.report)
 app.command(epilog=compare.EXAMPLES)(compare.compare)
+app.command(epilog=qualify.EXAMPLES)(qualify.qualify)
 app.command("import")(import_.import_)
 app.command()(look.schema)
 

@@ -5,7 +5,7 @@ import shlex
 import socket
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import IO, TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -13,7 +13,9 @@ from appliance.cli.common import Config, Exclude, Json, Select, Suite, print_jso
 from appliance.errors import NotReadyError
 
 if TYPE_CHECKING:
+    from appliance.runner.options import Options
     from appliance.runner.plan import Plan
+    from appliance.runner.run import Outcome
 
 EXAMPLES = """\b
 Examples:
@@ -31,59 +33,68 @@ def _option(panel: str, metavar: str | None, text: str, *names: str, **more: Any
     return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, **more)
 
 
+# These are `bench qualify`'s too.
+Device = Annotated[
+    Literal["auto", "cuda", "rocm", "cpu"],
+    _option("Where", None, "auto takes the CPU only outside an image, on a machine with no GPU."),
+]
+Gpus = Annotated[str | None, _option("Where", "0,1", "GPUs by index or UUID. Default: all.")]
+Workers = Annotated[
+    int | None, _option("Where", "N", "CPU workers, which stand in for N GPUs. Default: 1.", min=1)
+]
+Nodes = Annotated[
+    int | None, _option("Where", "N", "Nodes in the run. Default: 1, or the Slurm step's.", min=1)
+]
+NodeRank = Annotated[
+    int | None, _option("Where", "R", "This node's, from 0. Default: Slurm's or Kubernetes'.", min=0)
+]
+Rendezvous = Annotated[
+    str | None, _option("Where", "HOST:PORT", "Where node 0 listens; the same on every node.")
+]
+Size = Annotated[
+    Literal["full", "tiny"] | None, _option("How", None, "Default: full on GPUs, tiny on the CPU.")
+]
+Duration = Annotated[
+    float | None, _option("How", "S", "Measure this long, instead of until the figure is precise.")
+]
+Timeout = Annotated[float | None, _option("How", "S", "Fail a benchmark that takes longer.")]
+RunName = Annotated[str | None, _option("Results", "NAME", "The run's folder. Default: the time in UTC.")]
+Resume = Annotated[
+    bool,
+    _option("Results", None, "Run what is missing or failed in --run-name or the last run.", "--resume"),
+]
+
+
 def run(
     suite: Suite = None,
     select: Select = None,
     exclude: Exclude = None,
     config: Config = None,
-    device: Annotated[
-        Literal["auto", "cuda", "rocm", "cpu"],
-        _option("Where", None, "auto takes the CPU only outside an image, on a machine with no GPU."),
-    ] = "auto",
-    gpus: Annotated[str | None, _option("Where", "0,1", "GPUs by index or UUID. Default: all.")] = None,
-    workers: Annotated[
-        int | None, _option("Where", "N", "CPU workers, which stand in for N GPUs. Default: 1.", min=1)
-    ] = None,
-    nodes: Annotated[
-        int | None, _option("Where", "N", "Nodes in the run. Default: 1, or the Slurm step's.", min=1)
-    ] = None,
-    node_rank: Annotated[
-        int | None, _option("Where", "R", "This node's, from 0. Default: Slurm's or Kubernetes'.", min=0)
-    ] = None,
-    rendezvous: Annotated[
-        str | None, _option("Where", "HOST:PORT", "Where node 0 listens; the same on every node.")
-    ] = None,
-    size: Annotated[
-        Literal["full", "tiny"] | None, _option("How", None, "Default: full on GPUs, tiny on the CPU.")
-    ] = None,
+    device: Device = "auto",
+    gpus: Gpus = None,
+    workers: Workers = None,
+    nodes: Nodes = None,
+    node_rank: NodeRank = None,
+    rendezvous: Rendezvous = None,
+    size: Size = None,
     batch_size: Annotated[
         int | None, _option("How", "N", "Per device. It is never reduced, even on out-of-memory.", min=1)
     ] = None,
-    duration: Annotated[
-        float | None, _option("How", "S", "Measure this long, instead of until the figure is precise.")
-    ] = None,
-    timeout: Annotated[float | None, _option("How", "S", "Fail a benchmark that takes longer.")] = None,
+    duration: Duration = None,
+    timeout: Timeout = None,
     repeat: Annotated[int, _option("How", "N", "Launches of each benchmark.", min=1)] = 1,
     compile_: Annotated[bool, _option("How", None, "Use torch.compile.", "--compile")] = False,
     output: Annotated[
         Path | None, _option("Results", "DIR", "Default: ./results, or /results in an image.")
     ] = None,
-    run_name: Annotated[
-        str | None, _option("Results", "NAME", "The run's folder. Default: the time in UTC.")
-    ] = None,
-    resume: Annotated[
-        bool,
-        _option("Results", None, "Run what is missing or failed in --run-name or the last run.", "--resume"),
-    ] = False,
+    run_name: RunName = None,
+    resume: Resume = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check everything and show the plan; run nothing.")
     ] = False,
     json: Json = False,
 ) -> None:
     """Run benchmarks, print the table, and write a run folder."""
-    from appliance.report.live import LiveView
-    from appliance.report.terminal import show_result
-    from appliance.report.text import console, say
     from appliance.runner import image
     from appliance.runner import run as runner
     from appliance.runner.options import Options
@@ -107,25 +118,13 @@ def run(
         output=output or image.default_output(),
         run_name=run_name,
         resume=resume,
-        command=["bench", *(word.encode(errors="replace").decode() for word in sys.argv[1:])],
+        command=command_line(),
     )
     if dry_run:
         _show_plan(runner.dry_run(options), json=json)
         return
 
-    fleeting = image.dies_with_container(options.output)
-    notice = f"{options.output} is not mounted, so the results are lost when this container is removed."
-    with LiveView(console(sys.stderr), [notice] if fleeting else []) as view:
-        outcome = runner.run(options, view)
-    out = console(sys.stderr if json else sys.stdout)
-    say(console(sys.stderr))
-    show_result(out, outcome.result)
-    say(out, f"\nResults: {outcome.folder}")
-    _write_report(outcome.folder)
-    if fleeting:
-        source = shlex.quote(f"{socket.gethostname()}:{outcome.folder.resolve()}")
-        say(out, f"Copy them out with `docker cp {source} .`, unless the container was started with --rm.")
-        say(out, 'Next time, add `-v "$PWD/results:/results"` to `docker run`.')
+    outcome = perform(options, sys.stderr if json else sys.stdout)
     if json:
         print_json(outcome.result.model_dump(mode="json"))
     raise typer.Exit(outcome.exit_code)
@@ -140,6 +139,34 @@ def _write_report(folder: Path) -> None:
         say(console(sys.stderr), f"Report:  {write_report(folder)}")
     except NotReadyError as error:
         say(console(sys.stderr), str(error), "yellow")
+
+
+def command_line() -> list[str]:
+    return ["bench", *(word.encode(errors="replace").decode() for word in sys.argv[1:])]
+
+
+def perform(options: "Options", stream: IO[str]) -> "Outcome":
+    """Run with a live view, and print the closing table to `stream`."""
+    from appliance.report.live import LiveView
+    from appliance.report.terminal import show_result
+    from appliance.report.text import console, say
+    from appliance.runner import image
+    from appliance.runner import run as runner
+
+    fleeting = image.dies_with_container(options.output)
+    notice = f"{options.output} is not mounted, so the results are lost when this container is removed."
+    with LiveView(console(sys.stderr), [notice] if fleeting else []) as view:
+        outcome = runner.run(options, view)
+    out = console(stream)
+    say(console(sys.stderr))
+    show_result(out, outcome.result)
+    say(out, f"\nResults: {outcome.folder}")
+    _write_report(outcome.folder)
+    if fleeting:
+        source = shlex.quote(f"{socket.gethostname()}:{outcome.folder.resolve()}")
+        say(out, f"Copy them out with `docker cp {source} .`, unless the container was started with --rm.")
+        say(out, 'Next time, add `-v "$PWD/results:/results"` to `docker run`.')
+    return outcome
 
 
 def _show_plan(plan: "Plan", *, json: bool) -> None:

@@ -61,7 +61,7 @@ def _blocks(result: Result, price: float | None) -> list[str]:
         *map(escape, result.notes),
         *bullets("Needs attention", [f"**{escape(f.title)}.** {escape(f.detail)}" for f in findings(result)]),
         "### Rows",
-        table(summary.rows_sheet(result.rows)),
+        table(summary.rows_sheet(result.rows, result.machine)),
         escape(summary.LEGEND),
         *bullets("Failed", reasons("failed")),
         *bullets("Skipped", reasons("skipped")),

@@ -5,6 +5,7 @@ import io
 from collections.abc import Sequence
 
 from appliance.judge.likeness import device_count, tool
+from appliance.judge.peak import share_of_peak_pct
 from appliance.report import summary
 from appliance.report.sheet import visible
 from appliance.results.model import Machine, Result, Row
@@ -29,6 +30,7 @@ COLUMNS = (
     *(f"latency_{name}_ms" for name in PERCENTILES),
     *("reason", "warnings", "tool", "started", "node", "host", "gpu"),
     *("run_status", "run_score", "run_score_partial", "run_failure_rate", "price_per_point"),
+    "share_of_peak_pct",
 )
 FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
@@ -42,6 +44,7 @@ def runs_csv(results: Sequence[Result], price: float | None = None) -> str:
         for rank, machine, rows in [(result.settings.node_rank, result.machine, result.rows), *nodes]:
             for row in rows:
                 values = _of_row(row, result) | _of_run(result, machine, price) | {"node": rank}
+                values["share_of_peak_pct"] = share_of_peak_pct(row, machine)
                 writer.writerow({column: _inert(value) for column, value in values.items()})
     return text.getvalue()
 

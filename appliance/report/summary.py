@@ -4,7 +4,9 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 
+from appliance.hardware.model import Machine
 from appliance.judge.likeness import setup
+from appliance.judge.peak import share_of_peak_pct
 from appliance.judge.trend import when
 from appliance.report.sheet import Cell, Sheet, figure
 from appliance.report.text import NONE, joined, number
@@ -108,10 +110,22 @@ def repeat_command(result: Result) -> str | None:
     return shlex.join(kept) or None
 
 
-def rows_sheet(rows: Iterable[Row], *, linked: bool = False) -> Sheet:
+def rows_sheet(rows: Iterable[Row], machine: Machine, *, linked: bool = False) -> Sheet:
     """With `linked`, each name leads to the id `row-<its place>`."""
-    columns = ["bench", "fail", "n", "perf", "unit", "plan", "sem%", "std%", "peak_memory", "J/item", "score"]
-    columns += ["weight", "notes"]
+    columns = [
+        "bench",
+        "fail",
+        "n",
+        "perf",
+        "unit",
+        "of peak",
+        "plan",
+        "sem%",
+        "std%",
+        "peak_memory",
+        "J/item",
+    ]
+    columns += ["score", "weight", "notes"]
     lines = []
     for place, row in enumerate(rows):
         codes = [parts(warning)[0] for warning in row.warnings]
@@ -121,6 +135,7 @@ def rows_sheet(rows: Iterable[Row], *, linked: bool = False) -> Sheet:
             figure(row.n, "{}"),
             figure(row.perf) if row.perf is not None else Cell(row.status),
             Cell(row.unit + " (lower is better)" * (not row.higher_is_better)),
+            figure(share_of_peak_pct(row, machine), "{:.0f}%"),
             Cell(row.plan),
             figure(row.sem_pct, "{:.1f}%"),
             figure(row.std_pct, "{:.1f}%"),
@@ -132,7 +147,7 @@ def rows_sheet(rows: Iterable[Row], *, linked: bool = False) -> Sheet:
         ]
         lines.append([replace(cell, tone=TONES[row.status]) for cell in cells])
     sheet = Sheet(columns, lines, frozenset({"bench", "unit", "plan", "notes"}))
-    return sheet.without_empty("unit", "J/item", "notes")
+    return sheet.without_empty("unit", "of peak", "J/item", "notes")
 
 
 def other_nodes(result: Result) -> list[Node]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 
+from appliance.judge.peak import share_of_peak_pct
 from appliance.report.grids import in_grid, show_cases, show_grids
 from appliance.report.text import NONE, joined, number, percent, plain, say, show_table, table
 from appliance.results.model import Result, Row
@@ -47,6 +48,11 @@ def show_result(out: Console, result: Result) -> None:
         show_table(out, rows)
     show_grids(out, result.rows, lambda row: "*" * _changed(row))
     say(out, _legend(result), "dim")
+    shares = [
+        f"{row.name} {pct:.0f}%" for row in result.rows if (pct := share_of_peak_pct(row, result.machine))
+    ]
+    if shares:
+        say(out, f"\nShare of the datasheet's peak: {', '.join(shares)}")
     show_cases(out, result.rows)
     _show_nodes(out, result)
     say(out)

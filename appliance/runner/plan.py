@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from appliance.catalog.load import load_catalog
-from appliance.catalog.model import Benchmark
+from appliance.catalog.model import Benchmark, Timing
 from appliance.catalog.select import select
 from appliance.errors import NotReadyError, UsageError
 from appliance.hardware.machine import describe_machine
@@ -58,9 +58,10 @@ def make_plan(pool: Pool, options: Options) -> Plan:
         benchmarks = [
             b if b.batch_size is None or b.fixed_batch else b.model_copy(update=batch) for b in benchmarks
         ]
-    if burn_s := options.burn_s:
+    if options.burn_s:
+        burn = Timing(min_s=options.burn_s, max_s=options.burn_s)
         benchmarks = [
-            b.model_copy(update={"timing": b.timing.lasting(burn_s)}) if b.soak else b for b in benchmarks
+            b.model_copy(update={"timing": b.timing.overlaid(burn)}) if b.soak else b for b in benchmarks
         ]
     missing = _validate(pool, rig, benchmarks)
     jobs = [

@@ -1,0 +1,163 @@
+"""`bench qualify`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
+
+import typer
+
+from appliance.cli import run as flags
+from appliance.cli.common import Config, Exclude
+from appliance.cli.output import JsonFormat, check_target, chosen_format, show, write
+from appliance.errors import UsageError
+
+if TYPE_CHECKING:
+    from appliance.judge.qualify.model import Verdict
+
+Format = Literal["table", "html", "json", "junit"]
+VERDICT_FILE = "verdict.json"
+FOR_A_NEW_RUN = (
+    *("burn", "exclude", "config", "device", "gpus", "workers", "nodes", "node_rank", "rendezvous"),
+    *("size", "duration", "timeout", "run_name", "resume"),
+)
+
+EXAMPLES = """\b
+Exit 0: PASS. Exit 1: FAIL. Exit 4: INCONCLUSIVE.
+Examples:
+  bench qualify --spec order.yaml                    run the qualify suite, and judge it
+  bench qualify --burn 3600                          with a soak of an hour
+  bench qualify results/node1 --spec order.yaml      judge a folder again, anywhere
+  bench qualify results/* --output fleet.html        a fleet, with its outliers
+  bench qualify results/good --write-spec order.yaml
+"""
+
+
+def qualify(
+    context: typer.Context,
+    runs: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[RUN]...", help="Run folders to judge. With none, the qualify suite runs first."
+        ),
+    ] = None,
+    spec: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="What was ordered; see `bench schema spec`.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="A known-good run to keep up with.")
+    ] = None,
+    write_spec: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write a starting spec from this run, if it is a good one."),
+    ] = None,
+    format_: Annotated[Format | None, typer.Option("--format", help="Default: table.")] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="With RUN, the file for the verdict. Without, the folder for results."
+        ),
+    ] = None,
+    json: JsonFormat = False,
+    burn: Annotated[
+        float | None, typer.Option(metavar="S", help="The burn's length. Default: 60.", rich_help_panel="How")
+    ] = None,
+    exclude: Exclude = None,
+    config: Config = None,
+    device: flags.Device = "auto",
+    gpus: flags.Gpus = None,
+    workers: flags.Workers = None,
+    nodes: flags.Nodes = None,
+    node_rank: flags.NodeRank = None,
+    rendezvous: flags.Rendezvous = None,
+    size: flags.Size = None,
+    duration: flags.Duration = None,
+    timeout: flags.Timeout = None,
+    run_name: flags.RunName = None,
+    resume: flags.Resume = False,
+) -> None:
+    """Give one verdict on a machine or a fleet: is it as ordered, healthy, and as fast as it should be?"""
+    from appliance.judge.qualify import verdict as judge
+    from appliance.judge.qualify.model import EXIT_CODES
+    from appliance.judge.qualify.spec import Spec, load_spec
+    from appliance.judge.qualify.standard import SUITE, burn_s
+
+    target = output if runs else None
+    form = chosen_format(format_, json, target, get_args(Format))
+    given = [
+        name
+        for name in FOR_A_NEW_RUN
+        if context.params[name] not in (None, (), [], "auto") and context.params[name] is not False
+    ]
+    if runs and given:
+        raise UsageError(f"--{given[0].replace('_', '-')} is for a new run: leave out either it or RUN.")
+    if write_spec and (len(runs or ()) > 1 or os.path.lexists(write_spec)):
+        raise UsageError("--write-spec takes one run, and the name of a file that does not exist yet.")
+    order = load_spec(spec) if spec else Spec()
+    good = judge.load_baseline(baseline, order)
+
+    if runs:
+        verdict = judge.qualify(runs, order, good)
+        check_target(target, [*runs, *filter(None, [baseline])])
+        _show(verdict, runs, form, target)
+    else:
+        from appliance.catalog.load import load_catalog
+        from appliance.runner.image import default_output
+        from appliance.runner.options import Options
+        from appliance.runner.scheduler import find_nodes
+
+        order.check_rows(load_catalog(config).entries)
+        options = Options(
+            suite=SUITE,
+            exclude=exclude or [],
+            config=config,
+            device=device,
+            gpus=gpus,
+            workers=workers,
+            size=size,
+            duration_s=duration,
+            timeout_s=timeout,
+            burn_s=burn if burn is not None or duration else burn_s(order.min_burn_s),
+            nodes=find_nodes(nodes, node_rank, rendezvous, os.environ),
+            output=output or default_output(),
+            run_name=run_name,
+            resume=resume,
+            command=flags.command_line(),
+        )
+        ran = flags.perform(options, sys.stdout if form == "table" else sys.stderr)
+        runs = [ran.folder]
+        # Only node 0 holds the whole fleet, so only it can count the nodes.
+        own = order.model_copy(update={"nodes": None}) if ran.result.settings.node_rank else order
+        verdict = judge.qualify(runs, own, good, known_rows=order.named_rows())
+        _keep(verdict, ran.folder)
+        if form == "table":
+            print()
+        _show(verdict, runs, form, None)
+        if ran.result.status == "interrupted":
+            raise typer.Exit(ran.exit_code)
+    if write_spec and verdict.verdict == "FAIL":
+        print("No spec is written from a run that fails.", file=sys.stderr)
+    elif write_spec:
+        from appliance.judge.qualify.baseline import starting_spec
+
+        write(write_spec, starting_spec(judge.known_good(runs[0], order, "the start of a spec")))
+    raise typer.Exit(EXIT_CODES[verdict.verdict])
+
+
+def _show(verdict: "Verdict", runs: list[Path], form: str, target: Path | None) -> None:
+    from appliance.report import verdict as views
+
+    if form == "table":
+        show(target, lambda out: views.show_verdict(out, verdict))
+    elif form == "json":
+        write(target, verdict.model_dump_json(indent=2) + "\n")
+    else:
+        write(target, views.verdict_html(verdict, runs) if form == "html" else views.verdict_junit(verdict))
+
+
+def _keep(verdict: "Verdict", folder: Path) -> None:
+    """For the reader. Judging the folder again never looks at these two."""
+    from appliance.report.html import REPORT_FILE
+
+    _show(verdict, [folder], "json", folder / VERDICT_FILE)
+    _show(verdict, [folder], "html", folder / REPORT_FILE)

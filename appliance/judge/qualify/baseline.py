@@ -1,0 +1,123 @@
+"""A known-good run: as a yardstick for others, and as the start of a spec."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from appliance.judge.qualify import standard
+from appliance.judge.qualify.evidence import Node
+from appliance.judge.qualify.fabric import infiniband_ports
+from appliance.judge.qualify.load import link_under_load
+from appliance.judge.qualify.model import Check, amount, check
+from appliance.judge.qualify.order import card_count
+from appliance.judge.qualify.rates import held_to, not_established, rates
+from appliance.judge.qualify.rows import trial_rows
+from appliance.judge.qualify.spec import BASELINE_TOLERANCE_PCT, SPREAD_PCT, Spec
+from appliance.results.model import Row
+
+MARGIN = 0.9  # of the slowest GPU's rate, in a written spec
+HOST_MARGIN = 0.75  # for rows that depend on the slot and the CPU
+MEMORY_MARGIN = 0.98  # drivers and kernels keep differing amounts
+
+
+@dataclass(frozen=True)
+class Baseline:
+    hardware: str
+    slowest: dict[str, tuple[float, str]]  # by row: its slowest GPU's rate, and its work
+
+
+def hardware(node: Node) -> str:
+    models = Counter("CPU worker" if node.on_cpu else gpu.model or "unknown GPU" for gpu in node.devices)
+    return ", ".join(f"{count} x {model}" for model, count in sorted(models.items())) or "an unknown machine"
+
+
+def work(row: Row) -> str:
+    """Equal for rows whose rates may be set side by side."""
+    devices = None if row.plan == "each" else row.device_count
+    return repr((row.fingerprint, row.size, row.batch_size, row.precision, row.compiled, devices))
+
+
+def baseline_of(node: Node) -> Baseline:
+    slowest = {
+        name: (min(rate.perf for rate in found), work(evidence.row))
+        for name, evidence in node.rows.items()
+        if (found := rates(node, evidence.row))
+    }
+    return Baseline(hardware(node), slowest)
+
+
+def baseline_checks(node: Node, baseline: Baseline, spec: Spec) -> Iterator[Check]:
+    pct = spec.baseline_tolerance_pct or BASELINE_TOLERANCE_PCT
+    if hardware(node) != baseline.hardware:
+        message = f"this is {hardware(node)}, and the baseline is {baseline.hardware}"
+        yield check("baseline", "INCONCLUSIVE", message, "Use a baseline from the same kind of machine.")
+    for name, (perf, done) in baseline.slowest.items():
+        if gap := not_established("baseline", node, name, spec):
+            yield gap
+        elif work(row := node.rows[name].row) != done:
+            message = f"{name} did other work than in the baseline"
+            yield check(
+                "baseline", "INCONCLUSIVE", message, "Run both with the same version and settings.", row=name
+            )
+        else:
+            share = min(HOST_MARGIN if standard.is_host_bound(row) else 1, 1 - pct / 100)
+            basis = f"against {amount(perf)} in the baseline, where {share - 1:.0%} is allowed"
+            yield from held_to(
+                "baseline", node, row, ((rate, share * perf, basis) for rate in rates(node, row)), asked=True
+            )
+
+
+def starting_spec(node: Node) -> str:
+    """A spec that this node meets, with room for the differences between healthy machines."""
+    gpus, machine = node.machine.gpus, node.machine
+    links = [link_under_load(node, gpu) for gpu in gpus]
+    ports = [port for port in infiniband_ports(node) or () if port.active]
+    minimum = {}
+    for name, evidence in node.rows.items():
+        row = evidence.row
+        if not standard.obstacle(node, row, accept_trial=True):
+            on_host = standard.is_host_bound(row) or evidence.loader_bound
+            lowest = min((rate.interval and rate.interval[0]) or rate.perf for rate in rates(node, row))
+            minimum[name] = _rounded_down(lowest * (HOST_MARGIN if on_host else MARGIN))
+    terms = {
+        "gpus": _known(
+            count=card_count(node.devices),
+            model=gpus[0].model if len({gpu.model for gpu in gpus}) == 1 else None,
+            min_memory_gib=_gib(_least([gpu.memory_mib for gpu in gpus])),
+            min_pcie_generation=_least([generation for generation, _ in links]),
+            min_pcie_width=_least([width for _, width in links]),
+            min_nvlinks=_least([looks[-1][1].links_up for gpu in gpus if (looks := node.looks(gpu))]),
+        ),
+        "host": _known(min_cpu_cores=machine.cpu.cores, min_memory_gib=_gib(machine.memory_mib)),
+        "infiniband": _known(ports=len(ports), min_rate_gbit_s=_least([port.rate_gbit_s for port in ports])),
+        "minimum": minimum,
+        "max_gpu_spread_pct": SPREAD_PCT if len(gpus) > 1 and not trial_rows(node) else None,
+    }
+    head = f"# From a run of bench qualify. Each minimum is {MARGIN:.0%} of the slowest GPU's rate,\n"
+    head += f"# or {HOST_MARGIN:.0%} where the host sets the pace. For a fleet, add `nodes:`.\n"
+    if trial_rows(node):
+        head += "# That run was a trial, so these figures say nothing about any GPU.\n"
+    return head + yaml.safe_dump(_known(**terms), sort_keys=False)
+
+
+def _known(**values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value}
+
+
+def _least(values: list[Any]) -> Any:
+    return min(values) if values and None not in values else None
+
+
+def _gib(mib: int | None) -> float | None:
+    return mib and _rounded_down(MEMORY_MARGIN * mib / 1024)
+
+
+def _rounded_down(value: float) -> float:
+    """To three significant digits."""
+    exponent = math.floor(math.log10(value)) - 2
+    digits = math.floor(value / 10**exponent)
+    return digits * 10**exponent if exponent >= 0 else float(f"{digits}e{exponent}")

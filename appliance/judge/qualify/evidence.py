@@ -1,0 +1,198 @@
+"""Reads a run folder into its nodes, with every row worked out again from its raw samples."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+
+from appliance.errors import UsageError
+from appliance.hardware.health import GpuHealth, Health
+from appliance.hardware.model import Device, Machine
+from appliance.results.details import endurance
+from appliance.results.figures import fill_row
+from appliance.results.model import DeviceResult, Result, Row
+from appliance.results.store import load_result, load_traces, result_path
+from appliance.results.trace import Trace
+from appliance.results.warnings import Caution
+
+ROUNDING = 1e-6  # another machine's libraries may differ in the last digits
+ROW_FIELDS = (
+    "status",
+    "n",
+    "fail",
+    "perf",
+    "ci95",
+    "sem_pct",
+    "score",
+    "precision",
+    "input_shapes",
+    "transports",
+)
+WORKER_FIELDS = ("device", "status", "perf", "ci95", "measured_s")
+
+
+@dataclass
+class Evidence:
+    """One row: what its samples say, or what its summary says where they cannot be read."""
+
+    row: Row
+    attempts: list[Row] = field(default_factory=list)  # the earlier ones
+    doubts: list[str] = field(default_factory=list)  # where summary and samples part
+    loader_bound: set[int] = field(default_factory=set)
+    sustained_pct: dict[int, float] = field(default_factory=dict)
+
+
+@dataclass
+class Node:
+    run: Path
+    result: Result  # of the folder that holds it, which may be node 0's
+    rank: int
+    status: str
+    machine: Machine
+    health: list[Health]
+    rows: dict[str, Evidence]
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.result.settings.device == "cpu"
+
+    @cached_property
+    def devices(self) -> list[Device]:
+        """Its GPUs, or the CPU workers that stand in for them."""
+        if self.on_cpu:
+            return [Device(kind="cpu", index=index) for index in self.result.settings.devices]
+        return self.machine.gpus
+
+    def device(self, index: int) -> Device:
+        listed = next((device for device in self.devices if device.index == index), None)
+        return listed or Device(kind=self.result.settings.device or "cuda", index=index)
+
+    def workers(self, row: Row, device: Device | None = None) -> list[DeviceResult]:
+        """Those of a row that ran on this node."""
+        own = [worker for worker in row.devices if row.plan != "nodes" or worker.node == self.rank]
+        return [worker for worker in own if device is None or worker.device == device.index]
+
+    def attempts(self) -> Iterator[Row]:
+        for evidence in self.rows.values():
+            yield from (*evidence.attempts, evidence.row)
+
+    def looks(self, gpu: Device) -> list[tuple[GpuHealth, GpuHealth, float]]:
+        """For each sitting: the GPU before, the GPU after, and the seconds between."""
+        found, unread = [], GpuHealth(device=gpu.index)
+        for sitting in self.health:
+            before, after = (
+                next((one for one in (look.gpus if look else ()) if one.device == gpu.index), unread)
+                for look in (sitting.before, sitting.after)
+            )
+            end = (sitting.after or sitting.before).time
+            found.append((before, after, end.timestamp() - sitting.before.time.timestamp()))
+        return found
+
+
+def read_nodes(run: Path) -> list[Node]:
+    """The node that wrote the folder and, in node 0's, all the others."""
+    result, folder = load_result(run), result_path(run).parent
+    rank = result.settings.node_rank
+    rows = {row.name: _examine(row, folder, result) for row in result.rows}
+    nodes = [Node(run, result, rank, result.status, result.machine, result.health, rows)]
+    shared = {name: evidence for name, evidence in rows.items() if evidence.row.plan == "nodes"}
+    for other in result.nodes:
+        if other.rank != rank:
+            own = {row.name: _examine(row, folder, result) for row in other.rows}
+            nodes.append(
+                Node(run, result, other.rank, other.status, other.machine, other.health, own | shared)
+            )
+    return nodes
+
+
+def _examine(row: Row, folder: Path, result: Result) -> Evidence:
+    evidence = _recomputed(row, folder, result)
+    for number, attempt in enumerate(row.attempts, 1):
+        earlier = _recomputed(attempt, folder, result)
+        evidence.attempts.append(earlier.row)
+        evidence.doubts += [f"in attempt {number}, {doubt}" for doubt in earlier.doubts]
+    if row.samples_file and not row.samples_file.endswith(f"/{row.name}.a{len(row.attempts) + 1}.json"):
+        evidence.doubts.append(f"{row.samples_file} is not the file of this row and attempt")
+    return evidence
+
+
+def _recomputed(row: Row, folder: Path, result: Result) -> Evidence:
+    if row.samples_file is None:
+        return Evidence(row, doubts=[] if row.status == "skipped" else ["it has no raw samples"])
+    try:
+        traces = load_traces(folder, row.samples_file).workers
+        if row.status == "skipped" and _never_fitted(traces):
+            return Evidence(row)
+        fresh = _filled(row, traces, result)
+    except UsageError as error:
+        return Evidence(row, doubts=[f"its samples cannot be read: {error}".rstrip(".")])
+    evidence = Evidence(fresh, doubts=list(_differences(row, fresh))[:3])
+    if row.wrong_result:
+        evidence.row = fresh.model_copy(update={"wrong_result": True})
+    for trace in traces:
+        if any(warning.startswith(Caution.LOADER_BOUND) for warning in trace.facts.warnings):
+            evidence.loader_bound.add(trace.device)
+        if row.definition.get("soak") and (share := endurance([trace], row.unit).get("sustained_share")):
+            evidence.sustained_pct[trace.device] = min(
+                share.value, evidence.sustained_pct.get(trace.device, math.inf)
+            )
+    return evidence
+
+
+def _never_fitted(traces: Sequence[Trace]) -> bool:
+    return all(trace.failure and trace.failure.kind in ("out-of-memory", "peer") for trace in traces)
+
+
+def _filled(row: Row, traces: Sequence[Trace], result: Result) -> Row:
+    asked = row.model_copy(
+        update={"perf": None, "ci95": None, "sem_pct": None, "score": None, "warnings": []}
+    )
+    kind = result.settings.device or "cuda"
+    try:
+        columns = (map(attrgetter(key), t.samples) for t in traces for key in ("items", "seconds"))
+        if not traces or any(min(column, default=0) < 0 for column in columns):
+            raise ValueError
+        with np.errstate(all="raise", under="ignore"):
+            return fill_row(asked, traces, lambda index: Device(kind=kind, index=index).label)
+    except (ArithmeticError, ValueError, IndexError):  # no time, no steps, or ranks out of step
+        raise UsageError(f"{row.samples_file} holds no measurement that a run could have made.") from None
+
+
+def _differences(summary: Row, fresh: Row) -> Iterator[str]:
+    pairs: list[tuple[object, ...]] = [
+        (key, getattr(summary, key), getattr(fresh, key)) for key in ROW_FIELDS
+    ]
+    pairs.append(("the number of workers", len(summary.devices), len(fresh.devices)))
+    pairs.append(("the cases", [case.perf for case in summary.cases], [case.perf for case in fresh.cases]))
+    pairs.append(("the latency", *(one.latency_ms and one.latency_ms.p50 for one in (summary, fresh))))
+    for said, found in zip(summary.devices, fresh.devices, strict=False):
+        pairs += [
+            (f"{k} of device {found.device}", getattr(said, k), getattr(found, k)) for k in WORKER_FIELDS
+        ]
+        reasons = (one.telemetry and one.telemetry.throttle_reasons for one in (said, found))
+        pairs.append((f"the throttling of device {found.device}", *reasons))
+    for what, stated, true in pairs:
+        if not _same(stated, true):
+            yield f"{what} is {_shown(stated)} in the summary and {_shown(true)} by the samples"
+    if fresh.wrong_result and not summary.wrong_result:
+        yield "the samples hold a wrong result that the summary leaves out"
+
+
+def _same(first: object, second: object) -> bool:
+    if first == second:
+        return True
+    if isinstance(first, float) and isinstance(second, float):
+        return math.isclose(first, second, rel_tol=ROUNDING, abs_tol=1e-12)
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        return len(first) == len(second) and all(map(_same, first, second))
+    return False
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_shown, value))}]"
+    return f"{value:.7g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,133 @@
+"""Judges the nodes of one run folder, and keeps only what a fleet's verdict needs of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from appliance.hardware.model import Device
+from appliance.judge.qualify import standard
+from appliance.judge.qualify.baseline import Baseline, baseline_checks, hardware, work
+from appliance.judge.qualify.counters import counter_checks
+from appliance.judge.qualify.evidence import Node, read_nodes
+from appliance.judge.qualify.fabric import fabric_checks
+from appliance.judge.qualify.load import likely_cause, load_checks
+from appliance.judge.qualify.model import Check, check
+from appliance.judge.qualify.order import order_checks
+from appliance.judge.qualify.rates import rate_checks, rates
+from appliance.judge.qualify.rows import row_checks, trial_rows
+from appliance.judge.qualify.spec import Spec
+
+
+class Point(NamedTuple):
+    """A rate to set against the fleet's: one GPU's, or the node's."""
+
+    row: str
+    unit: str
+    group: tuple[str, str]  # the hardware, and the work
+    gpu: Device | None
+    perf: float
+    high: float  # the top of its interval
+    on_host: bool  # the host set its pace
+    cause: str | None
+
+
+@dataclass
+class Judged:
+    run: Path
+    run_name: str
+    rank: int
+    run_nodes: int
+    own_folder: bool  # False for another node's rows in node 0's folder
+    started: str | None
+    hostname: str | None
+    board: str | None
+    uuids: list[str]
+    hardware: str
+    trial: bool
+    row_names: list[str]
+    checks: list[Check]
+    points: list[Point]
+
+
+def judge_run(run: Path, spec: Spec, baseline: Baseline | None) -> list[Judged]:
+    return [judge_node(node, spec, baseline) for node in read_nodes(run)]
+
+
+def judge_node(node: Node, spec: Spec, baseline: Baseline | None = None) -> Judged:
+    checks = [*row_checks(node, spec), *order_checks(node, spec), *rate_checks(node, spec)]
+    if baseline:
+        checks += baseline_checks(node, baseline, spec)
+    health = [*counter_checks(node, spec), *load_checks(node, spec)]
+    if node.on_cpu:  # what the spec asks of a GPU stays unanswered
+        health = [
+            one for one in health if one.status == "INCONCLUSIVE" and (one.name != "ecc" or spec.gpus.ecc)
+        ]
+        health.append(check("health", "NOT_APPLICABLE", "the CPU has no GPU's counters or telemetry"))
+    checks += [*health, *fabric_checks(node, spec)]
+    result = node.result
+    return Judged(
+        run=node.run,
+        run_name=result.name,
+        rank=node.rank,
+        run_nodes=result.settings.nodes,
+        own_folder=node.rank == result.settings.node_rank,
+        started=result.started.isoformat() if result.started else None,
+        hostname=node.machine.hostname,
+        board=node.machine.board.uuid,
+        uuids=[uuid for gpu in node.machine.gpus if (uuid := gpu.parent_uuid or gpu.uuid)],
+        hardware=hardware(node),
+        trial=bool(trial_rows(node)),
+        row_names=[planned.name for planned in result.settings.benchmarks],
+        checks=_condensed(checks, len(node.devices)),
+        points=list(_points(node)),
+    )
+
+
+def _condensed(checks: list[Check], devices: int) -> list[Check]:
+    """One line stands for all GPUs where it says the same of each and decides nothing."""
+    groups: dict[object, list[Check]] = {}
+    for place, one in enumerate(checks):
+        shared = one.gpu and not one.row and one.status not in ("FAIL", "INCONCLUSIVE")
+        groups.setdefault(
+            (one.name, one.status, one.message.partition(": ")[2]) if shared else place, []
+        ).append(one)
+    found = []
+    for first, *others in groups.values():
+        if others:
+            label, _, text = first.message.partition(": ")
+            indices = ", ".join(str(one.gpu.index) for one in (first, *others) if one.gpu)
+            who = (
+                f"every {label.split()[0]}"
+                if len(others) + 1 == devices
+                else f"{label.split()[0]}s {indices}"
+            )
+            measured = first.measured if all(one.measured == first.measured for one in others) else None
+            first = first.model_copy(update={"gpu": None, "message": f"{who}: {text}", "measured": measured})
+        found.append(first)
+    return found
+
+
+def _points(node: Node) -> Iterator[Point]:
+    for name, evidence in node.rows.items():
+        row = evidence.row
+        found = [] if row.plan == "nodes" or standard.is_toy(row) else rates(node, row)
+        highs = [rate.interval[1] if rate.interval else float("inf") for rate in found]
+        whole = hardware(node), work(row)
+        if found and standard.is_host_bound(row):  # slots differ within every node, so its mean stands for it
+            yield Point(name, row.unit, whole, None, fmean(r.perf for r in found), fmean(highs), True, None)
+            continue
+        for rate, high in zip(found, highs, strict=True):
+            gpu = rate.gpu
+            group = (gpu.model or gpu.kind, whole[1]) if gpu else whole
+            yield Point(
+                name,
+                row.unit,
+                group,
+                gpu,
+                rate.perf,
+                high,
+                bool(evidence.loader_bound),
+                likely_cause(node, row, gpu) if gpu else None,
+            )

@@ -1,0 +1,141 @@
+"""Checks that the machine is what was ordered, and that its GPUs are alike."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from appliance.hardware.model import Device
+from appliance.hardware.peaks import card_of
+from appliance.judge.qualify.evidence import Node
+from appliance.judge.qualify.model import Check, Status, amount, check
+from appliance.judge.qualify.spec import Spec
+
+DIFFERS = "Ask the vendor for what was ordered."
+UNKNOWN = "Run it where the driver can tell, or drop that key from the spec."
+DESKTOP = re.compile(r"\b(GeForce|TITAN|Quadro|RTX|Radeon|GB10|T[46]00|T1000)\b")
+INSTINCT = ("gfx908", "gfx90a", "gfx94", "gfx95")
+
+
+def order_checks(node: Node, spec: Spec) -> Iterator[Check]:
+    gpus, host, machine = spec.gpus, spec.host, node.machine
+    if gpus.count is not None:
+        count = card_count(node.devices)
+        what = "CPU workers" if node.on_cpu else "GPUs"
+        short = f": {gpus.count - count} missing" * (count < gpus.count)
+        status: Status = "PASS" if count == gpus.count else "FAIL" if node.devices else "INCONCLUSIVE"
+        message = f"{count} {what} where {gpus.count} were ordered{short}"
+        next_step = "Check that the run was given every GPU, and that the driver lists them all."
+        yield check("gpus.count", status, message, next_step, measured=count, limit=gpus.count)
+    for gpu in node.devices:
+        if gpus.model is not None:
+            yield _named("gpus.model", "the model", gpu.model, gpus.model, gpu)
+        if gpus.vbios is not None:
+            yield _named("gpus.vbios", "the VBIOS", gpu.vbios, gpus.vbios, gpu)
+        if gpus.min_memory_gib is not None:
+            yield at_least(
+                "gpus.min_memory_gib", "GiB of memory", _gib(gpu.memory_mib), gpus.min_memory_gib, gpu
+            )
+        if gpus.min_driver is not None:
+            least = str(gpus.min_driver)
+            version = _version(gpu.driver)
+            met = version >= _version(least) if version else None
+            yield _term("gpus.min_driver", met, "the driver", gpu.driver, f"{least} or later", gpu)
+        if gpus.ecc:
+            yield _term(
+                "gpus.ecc",
+                gpu.ecc or _counts_ecc(node, gpu),
+                "ECC",
+                "off" if gpu.ecc is False else "on",
+                "on",
+                gpu,
+            )
+    if not node.devices and gpus.model_fields_set:
+        yield check("gpus", "INCONCLUSIVE", "the run lists no GPU", UNKNOWN)
+    if host.min_cpu_cores is not None:
+        yield at_least("host.min_cpu_cores", "CPU cores", machine.cpu.cores, host.min_cpu_cores)
+    if host.min_memory_gib is not None:
+        yield at_least("host.min_memory_gib", "GiB of RAM", _gib(machine.memory_mib), host.min_memory_gib)
+    yield from _alike(node.machine.gpus)
+
+
+def card_count(devices: Sequence[Device]) -> int:
+    """MIG slices share their card's UUID, and AMD's partitions its address."""
+    return len(
+        {gpu.parent_uuid or (gpu.partition and gpu.pci_address) or gpu.uuid or gpu.index for gpu in devices}
+    )
+
+
+def at_least(name: str, what: str, value: float | None, limit: float, on: Device | None = None) -> Check:
+    if value is None:
+        return check(name, "INCONCLUSIVE", f"the number of {what} is not known", UNKNOWN, on=on, limit=limit)
+    message = f"{amount(value)} {what}, where at least {amount(limit)} were ordered"
+    return check(
+        name, "PASS" if value >= limit else "FAIL", message, DIFFERS, on=on, measured=value, limit=limit
+    )
+
+
+def _named(name: str, what: str, value: str | None, wanted: str, gpu: Device) -> Check:
+    met = None if value is None else value.casefold().split() == wanted.casefold().split()
+    return _term(name, met, what, value, wanted, gpu)
+
+
+def _term(name: str, met: bool | None, what: str, value: str | None, wanted: str, gpu: Device) -> Check:
+    if met is None:
+        return check(name, "INCONCLUSIVE", f"{what} is not known", UNKNOWN, on=gpu, limit=wanted)
+    message = f"{what} is {value}" + f", where {wanted} was ordered" * (not met)
+    return check(name, "PASS" if met else "FAIL", message, DIFFERS, on=gpu, measured=value, limit=wanted)
+
+
+def _counts_ecc(node: Node, gpu: Device) -> bool | None:
+    """amdgpu has no switch to read, but has counters only where ECC is on."""
+    return any(before.ecc_uncorrected is not None for before, _, _ in node.looks(gpu)) or gpu.ecc
+
+
+def _gib(mib: int | None) -> float | None:
+    return None if mib is None else mib / 1024
+
+
+def _version(text: str | None) -> list[int]:
+    """Padded, so that 580 and 580.0 are equal."""
+    numbers = [int(part) for part in re.findall(r"[0-9]{1,9}", text or "")]
+    return numbers + [0] * (8 - len(numbers)) if numbers else []
+
+
+def _alike(gpus: Sequence[Device]) -> Iterator[Check]:
+    """Slices may differ on purpose. A card of another model is named once, not for its memory too."""
+    whole = [gpu for gpu in gpus if not gpu.partition]
+    facts: dict[str, Callable[[Device], object]] = {
+        "model": lambda gpu: gpu.model,
+        "memory": lambda gpu: gpu.memory_mib and f"{gpu.memory_mib / 1024:.0f} GiB",
+        "VBIOS": lambda gpu: gpu.vbios,
+    }
+    if len(whole) < 2:
+        return
+    alike, unknown = list(whole), []
+    for what, fact in facts.items():
+        values = Counter(fact(gpu) for gpu in alike if fact(gpu))
+        if values.total() < len(alike):
+            unknown.append(what)
+        for usual, _ in values.most_common(1):
+            for gpu in [gpu for gpu in alike if fact(gpu) not in (usual, None)]:
+                alike.remove(gpu)
+                # Consumer cards of one model come from many makers, each with a VBIOS of its own.
+                status: Status = "NOTE" if what == "VBIOS" and not is_datacentre(gpu) else "FAIL"
+                message = f"its {what} is {fact(gpu)}, and that of the others is {usual}"
+                next_step = "Have the GPUs made alike, or qualify each kind apart with --gpus."
+                yield check(
+                    "alike", status, message, next_step, on=gpu, measured=str(fact(gpu)), limit=str(usual)
+                )
+    if unknown:
+        yield check("alike", "NOT_CHECKED", f"not every GPU tells its {' or '.join(unknown)}")
+    elif len(alike) == len(whole):
+        yield check("alike", "PASS", "the GPUs are alike in model, memory and VBIOS")
+
+
+def is_datacentre(gpu: Device) -> bool:
+    """A card is taken to be one, and so must show its ECC counters, unless it is known not to be."""
+    if card := card_of(gpu):
+        return card.datacentre
+    if gpu.kind == "rocm" and gpu.architecture:
+        return gpu.architecture.startswith(INSTINCT)
+    return not DESKTOP.search(gpu.model or "")

@@ -1,0 +1,298 @@
+"""Checks of speed: against the order, the node's other GPUs, a known-good run and the card's known rate."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from statistics import fmean, median
+
+from appliance.hardware.model import Device
+from appliance.hardware.peaks import whole_card
+from appliance.judge.peak import peak_of
+from appliance.judge.qualify import standard
+from appliance.judge.qualify.evidence import Node
+from appliance.judge.qualify.load import likely_cause
+from appliance.judge.qualify.model import Check, Status, amount, check
+from appliance.judge.qualify.spec import SPREAD_PCT, Spec
+from appliance.results.model import Row
+from appliance.results.statistics import across_launches
+
+# Of the published rate. That is often the best over many shapes, and comes from other software and cooling.
+KNOWN_RATE_SHARE = 0.7
+KNOWN_JOB_DEVICES = 8
+ABOVE_PEAK = 1.05
+SLOW = (
+    "Mend the cause if one is named. Otherwise move the card to another slot, and see if the fault follows."
+)
+UNSURE = "Stop other work on the machine, and run again."
+
+
+@dataclass(frozen=True)
+class Rate:
+    """One GPU's under `each`, else the whole job's. One sample gives no interval."""
+
+    gpu: Device | None
+    perf: float
+    interval: tuple[float, float] | None
+
+    def against(self, least: float, *, asked: bool) -> Status:
+        """A limit that nobody asked for is not put in doubt by the low end of an interval."""
+        low, high = self.interval or (0, float("inf"))
+        if high < least:
+            return "FAIL"
+        return "PASS" if (low if asked else self.perf) >= least else "INCONCLUSIVE"
+
+
+def rates(node: Node, row: Row) -> list[Rate]:
+    if row.plan != "each":
+        return [Rate(None, row.perf, row.ci95)] if row.perf else []
+    launches = defaultdict(list)
+    for worker in row.devices:
+        if worker.perf:
+            launches[worker.device].append(worker)
+    found = []
+    for index, workers in launches.items():
+        each = [worker.perf or 0 for worker in workers]
+        interval = across_launches(fmean(each), each).ci95 if len(each) > 1 else workers[0].ci95
+        found.append(Rate(node.device(index), fmean(each), interval))
+    return found
+
+
+def held_to(
+    name: str, node: Node, row: Row, limits: Iterable[tuple[Rate, float, str]], *, asked: bool
+) -> list[Check]:
+    """A check for each rate that misses its limit, or else for the closest. A text describes each limit."""
+    judged = sorted(limits, key=lambda one: one[0].perf / one[1])
+    missed = [one for one in judged if one[0].against(one[1], asked=asked) != "PASS"]
+    checks = []
+    for rate, least, basis in missed or judged[:1]:
+        status = rate.against(least, asked=asked)
+        message = f"{row.name} at {amount(rate.perf)} {row.unit}, {basis}"
+        if status == "INCONCLUSIVE":
+            span = " to ".join(map(amount, rate.interval)) if rate.interval else "unknown"
+            message += f"; its interval ({span}) straddles the limit"
+        cause = _cause(node, row, rate.gpu) if status != "PASS" else None
+        next_step = SLOW if status == "FAIL" else UNSURE
+        checks.append(
+            check(
+                name,
+                status,
+                message,
+                next_step,
+                on=rate.gpu,
+                row=row.name,
+                measured=rate.perf,
+                limit=least,
+                cause=cause,
+            )
+        )
+    return checks
+
+
+def _cause(node: Node, row: Row, gpu: Device | None) -> str | None:
+    """A job goes at the pace of its slowest GPU, so any of them may be the cause."""
+    if gpu:
+        return likely_cause(node, row, gpu)
+    return next(
+        (f"{one.label}: {cause}" for one in node.devices if (cause := likely_cause(node, row, one))), None
+    )
+
+
+def not_established(
+    name: str, node: Node, row_name: str, spec: Spec, limit: float | None = None
+) -> Check | None:
+    evidence = node.rows.get(row_name)
+    why = standard.obstacle(node, evidence.row, accept_trial=spec.accept_trial) if evidence else "is missing"
+    next_step = f"Run {row_name} on the GPUs, as the catalog defines it."
+    return (
+        check(name, "INCONCLUSIVE", f"{row_name} {why}", next_step, row=row_name, limit=limit)
+        if why
+        else None
+    )
+
+
+def rate_checks(node: Node, spec: Spec) -> Iterator[Check]:
+    for name, least in spec.minimum.items():
+        if gap := not_established("minimum", node, name, spec, least):
+            yield gap
+        else:
+            row, basis = node.rows[name].row, f"where the minimum is {amount(least)}"
+            yield from held_to(
+                "minimum", node, row, ((rate, least, basis) for rate in rates(node, row)), asked=True
+            )
+    for name, most_ms in spec.max_latency_ms.items():
+        yield not_established("max_latency_ms", node, name, spec, most_ms) or _latency(node, name, most_ms)
+    spreads, known = [], []
+    for evidence in node.rows.values():
+        measured = rates(node, evidence.row)
+        spreads += _spread(node, evidence.row, measured, spec)
+        if not standard.obstacle(node, evidence.row, accept_trial=False):
+            known += _known_rate(node, evidence.row, measured, spec)
+            yield from _above_peak(evidence.row, measured)
+    wanted = spec.max_gpu_spread_pct is not None and len(node.devices) > 1
+    yield from spreads or [
+        check("spread", "INCONCLUSIVE" if wanted else "NOT_APPLICABLE", "no row sets GPUs side by side")
+    ]
+    yield from known or [
+        check("known-rate", "NOT_CHECKED", "no published rate applies to these devices and rows")
+    ]
+    yield from _soaks(node, spec)
+
+
+def _latency(node: Node, name: str, most_ms: float) -> Check:
+    row = node.rows[name].row
+    timed = (
+        [(w.latency_ms, node.device(w.device)) for w in row.devices]
+        if row.plan == "each"
+        else [(row.latency_ms, None)]
+    )
+    medians = [(latency.p50, gpu) for latency, gpu in timed if latency and latency.p50 is not None]
+    if len(medians) < len(timed) or not medians:
+        return check(
+            "max_latency_ms",
+            "INCONCLUSIVE",
+            f"{name} has no median latency",
+            "Use `minimum` for it.",
+            row=name,
+        )
+    worst_ms, gpu = max(medians, key=lambda one: one[0])
+    message = f"{name} takes {amount(worst_ms)} ms, where {amount(most_ms)} are allowed"
+    status: Status = "FAIL" if worst_ms > most_ms else "PASS"
+    cause = _cause(node, row, gpu) if status == "FAIL" else None
+    return check(
+        "max_latency_ms",
+        status,
+        message,
+        SLOW,
+        on=gpu,
+        row=name,
+        measured=worst_ms,
+        limit=most_ms,
+        cause=cause,
+    )
+
+
+def _spread(node: Node, row: Row, measured: list[Rate], spec: Spec) -> list[Check]:
+    """Against the median of its like: with two GPUs, the median of all would hide half the gap."""
+    asked, pct = spec.max_gpu_spread_pct is not None, spec.max_gpu_spread_pct or SPREAD_PCT
+    if standard.is_toy(row) and not (asked and spec.accept_trial):
+        return []
+    limits = []
+    for rate in measured:
+        peers = [
+            one.perf
+            for one in measured
+            if one is not rate and one.gpu and rate.gpu and one.gpu.model == rate.gpu.model
+        ]
+        if peers:
+            usual = median(peers)
+            basis = f"{rate.perf / usual - 1:+.1%} against the others' median, where -{pct:g}% is allowed"
+            limits.append((rate, usual * (1 - pct / 100), basis))
+    checks = held_to("spread", node, row, limits, asked=asked)
+    return [_excused(one, node, row, asked=asked) for one in checks]
+
+
+def _excused(found: Check, node: Node, row: Row, *, asked: bool) -> Check:
+    """A gap that the host may have made is not held against the GPU."""
+    if found.status == "PASS" or found.gpu is None:
+        return found
+    if standard.is_host_bound(row):
+        return found.model_copy(
+            update={"status": "NOTE", "next_step": "Slots differ. Set a `minimum` if it matters."}
+        )
+    if found.gpu.index in node.rows[row.name].loader_bound and not asked:
+        return found.model_copy(
+            update={"status": "INCONCLUSIVE", "next_step": "Give the run more CPUs, and run again."}
+        )
+    return found
+
+
+def _known_rate(node: Node, row: Row, measured: list[Rate], spec: Spec) -> list[Check]:
+    """The order's own minimum takes its place."""
+    if row.name in spec.minimum or (row.plan != "each" and row.device_count != KNOWN_JOB_DEVICES):
+        return []
+    limits = []
+    for rate in measured:
+        cards = [whole_card(gpu) for gpu in ([rate.gpu] if rate.gpu else node.devices)]
+        card = cards[0] if cards and all(one is cards[0] for one in cards) else None
+        if card and (known := card.achieved.get(row.name)):
+            basis = (
+                f"{rate.perf / known.value:.0%} of the {amount(known.value)} known for the {card.name} "
+                f"({known.source}), where {KNOWN_RATE_SHARE:.0%} is required"
+            )
+            limits.append((rate, KNOWN_RATE_SHARE * known.value, basis))
+    return held_to("known-rate", node, row, limits, asked=False)
+
+
+def _above_peak(row: Row, measured: list[Rate]) -> Iterator[Check]:
+    for rate in measured:
+        if not (rate.gpu and (peak := peak_of(row, rate.gpu))):
+            continue
+        card, most = whole_card(rate.gpu), peak.value
+        clocks = [
+            w.telemetry.mean_clock_mhz for w in row.devices if w.device == rate.gpu.index and w.telemetry
+        ]
+        if (
+            row.precision
+            and card
+            and card.clock_mhz
+            and (clock_mhz := max(filter(None, clocks), default=None))
+        ):
+            most *= clock_mhz / card.clock_mhz.value
+        if rate.perf > ABOVE_PEAK * most:
+            message = f"{row.name} at {amount(rate.perf)} {row.unit} is above its peak of {amount(most)}"
+            next_step = "This is a measuring fault, not a fast card. Run again, and report it if it stays."
+            yield check(
+                "above-peak",
+                "INCONCLUSIVE",
+                message,
+                next_step,
+                on=rate.gpu,
+                row=row.name,
+                measured=rate.perf,
+                limit=ABOVE_PEAK * most,
+            )
+
+
+def _soaks(node: Node, spec: Spec) -> Iterator[Check]:
+    """Healthy cards slow as they warm, and no source says how much, so only a spec sets a limit."""
+    soaks = [evidence for evidence in node.rows.values() if evidence.sustained_pct]
+    if not soaks and (spec.min_burn_s or spec.min_sustained_pct):
+        yield check("burn", "INCONCLUSIVE", "no burn ran to its end", "Run `bench qualify` on the machine.")
+    for evidence in soaks:
+        row, least = evidence.row, spec.min_sustained_pct
+        if spec.min_burn_s:
+            burnt_s = min(worker.measured_s or 0 for worker in row.devices)
+            status: Status = "PASS" if burnt_s >= spec.min_burn_s else "INCONCLUSIVE"
+            message = f"{row.name} lasted {amount(burnt_s)} s, where {amount(spec.min_burn_s)} s were ordered"
+            yield check(
+                "min_burn_s",
+                status,
+                message,
+                f"Run again with --burn {spec.min_burn_s:g}.",
+                row=row.name,
+                measured=burnt_s,
+                limit=spec.min_burn_s,
+            )
+        if least and (gap := not_established("sustained", node, row.name, spec, least)):
+            yield gap
+            continue
+        shares = sorted((share, index) for index, share in evidence.sustained_pct.items())
+        low = [(share, index) for share, index in shares if share < (least or 0)]
+        for share, index in low or shares[:1]:
+            gpu, status = node.device(index), "FAIL" if low else "PASS" if least else "NOTE"
+            message = (
+                f"{row.name} sustained {share:.1f}% of its first seconds' rate"
+                + ", the least of any" * (not low and len(shares) > 1)
+            )
+            cause = likely_cause(node, row, gpu) if low else None
+            yield check(
+                "sustained",
+                status,
+                message,
+                "Check the cooling." if low else None,
+                on=gpu,
+                row=row.name,
+                measured=share,
+                limit=least,
+                cause=cause,
+            )

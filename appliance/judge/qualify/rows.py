@@ -1,0 +1,151 @@
+"""Checks of the run itself: that it is whole, that its rows worked, and that its summary is true."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from appliance.judge.qualify import standard
+from appliance.judge.qualify.evidence import Node
+from appliance.judge.qualify.model import Check, check
+from appliance.judge.qualify.spec import Spec
+from appliance.results.model import Row
+
+WRONG = "wrong result"  # how the reason of a worker that computed one starts
+REPLACE = "Have the GPU replaced, or examined by its vendor. A later good run does not clear this."
+RUN_SUITE = "Run `bench qualify` on the machine, or list the rows that you need under `rows:` in a spec."
+
+
+def row_checks(node: Node, spec: Spec) -> Iterator[Check]:
+    if node.status == "complete":
+        yield check("run", "PASS", "the run is complete")
+    else:
+        how = "was interrupted" if node.status == "interrupted" else "is still running, or was killed"
+        yield check("run", "INCONCLUSIVE", f"the run {how}", "Add --resume to its command to finish it.")
+    yield from _wrong_results(node)
+    yield from _failures(node)
+    yield from _required(node, spec)
+    yield from _trials(node, spec)
+    yield from _samples(node)
+
+
+def _wrong_results(node: Node) -> Iterator[Check]:
+    for name, evidence in node.rows.items():
+        attempts, found = [*evidence.attempts, evidence.row], []
+        for number, row in enumerate(attempts, 1):
+            when = f" in attempt {number}" * (len(attempts) > 1)
+            found += [
+                check(
+                    "wrong-result",
+                    "FAIL",
+                    f"{name}{when} gave a {w.reason}",
+                    REPLACE,
+                    on=node.device(w.device),
+                    row=name,
+                )
+                for w in node.workers(row)
+                if (w.reason or "").startswith(WRONG)
+            ]
+        if not found and any(row.wrong_result for row in attempts):
+            where = " on some node of the job" * (evidence.row.plan == "nodes")
+            found = [check("wrong-result", "FAIL", f"{name} gave a wrong result{where}", REPLACE, row=name)]
+        yield from found
+    if not any(row.wrong_result for row in node.attempts()):
+        yield check("wrong-result", "PASS", "no row computed a wrong result")
+
+
+def _failures(node: Node) -> Iterator[Check]:
+    for name, evidence in node.rows.items():
+        row = evidence.row
+        if row.status == "failed" and not _only_wrong(row):
+            failed = [w for w in node.workers(row) if w.reason and (row.reason or "").endswith(w.reason)]
+            on = node.device(failed[0].device) if len(failed) == 1 else None
+            log = failed[0].log if failed else None
+            reason = failed[0].reason if on else row.reason
+            yield check(
+                "rows", "FAIL", f"{name} failed: {reason}", f"Read {log or 'its log'}.", on=on, row=name
+            )
+        for number, earlier in enumerate(evidence.attempts, 1):
+            if earlier.status == "failed" and not earlier.wrong_result:
+                message = f"{name} failed in attempt {number}: {earlier.reason}"
+                yield check("rows", "NOTE", message, "Ask what was changed before --resume.", row=name)
+
+
+def _only_wrong(row: Row) -> bool:
+    """The check of wrong results has said all there is to say."""
+    wrong = [(worker.reason or "").startswith(WRONG) for worker in row.devices if worker.status == "failed"]
+    return any(wrong) and (row.plan != "each" or all(wrong))
+
+
+def _required(node: Node, spec: Spec) -> Iterator[Check]:
+    """Rows that a limit names are required by that limit's own check."""
+    planned = [entry.name for entry in node.result.settings.benchmarks]
+    suite = standard.catalog().suites[standard.SUITE]
+    wanted = spec.rows if spec.rows is not None else planned if spec.accept_trial else [*suite, *planned]
+    missing: list[str] = []
+    beyond: list[str] = []
+    for name in dict.fromkeys(wanted):
+        row = node.rows[name].row if name in node.rows else None
+        if row and row.status != "skipped":
+            continue
+        if spec.rows is None and (
+            name not in suite or standard.is_beyond(node, name, row.reason if row else None)
+        ):
+            (beyond if row or name in suite else missing).append(name)
+        elif row:
+            yield check(
+                "rows",
+                "INCONCLUSIVE",
+                f"{name} was skipped: {row.reason}",
+                "Mend that, and run again.",
+                row=name,
+            )
+        else:
+            missing.append(name)
+    if missing:
+        yield check("rows", "INCONCLUSIVE", f"required rows are missing: {', '.join(missing)}", RUN_SUITE)
+    if beyond:
+        yield check("rows", "NOT_APPLICABLE", f"this machine cannot run {', '.join(beyond)}")
+    if done := sum(evidence.row.status == "ok" for evidence in node.rows.values()):
+        yield check("rows", "PASS", f"{done} row{'s' * (done > 1)} ran to the end", measured=done)
+    else:
+        yield check("rows", "INCONCLUSIVE", "no row ran to its end", RUN_SUITE)
+
+
+def trial_rows(node: Node) -> dict[str, list[str]]:
+    """By what makes them so."""
+    found = defaultdict(list)
+    for name, evidence in node.rows.items():
+        if evidence.row.status != "skipped" and (why := standard.trial(node, evidence.row)):
+            found[why].append(name)
+    return found
+
+
+def _trials(node: Node, spec: Spec) -> Iterator[Check]:
+    ran = sum(evidence.row.status != "skipped" for evidence in node.rows.values())
+    for why, names in trial_rows(node).items():
+        which = "every row" if len(names) == ran else ", ".join(names)
+        message = f"{which} {why}, so this is a trial and qualifies no GPU"
+        if spec.accept_trial:
+            yield check("trial", "NOTE", message)
+        else:
+            yield check(
+                "trial", "INCONCLUSIVE", message, "Run `bench qualify` on the GPUs, with its defaults."
+            )
+
+
+def _samples(node: Node) -> Iterator[Check]:
+    """A row's own figures against its samples, and its devices against the inventory."""
+    listed, doubted = {device.index for device in node.devices}, defaultdict(list)
+    for name, evidence in node.rows.items():
+        doubts, row = list(evidence.doubts), evidence.row
+        used = {worker.device for worker in node.workers(row)}
+        if row.status == "ok" and not doubts and not row.definition.get("devices") and used != listed:
+            doubts.append(f"it ran on the devices {sorted(used)}, and the inventory lists {sorted(listed)}")
+        if doubts:
+            doubted["; ".join(doubts)].append(name)
+    for doubt, names in doubted.items():
+        next_step = (
+            "Ask for the whole run folder, unedited. The other checks use the samples where there are any."
+        )
+        yield check("samples", "INCONCLUSIVE", f"{', '.join(names)}: {doubt}", next_step, row=names[0])
+    if not doubted:
+        yield check("samples", "PASS", "every row's summary agrees with its raw samples")

@@ -1,0 +1,87 @@
+"""Whether a row ran as the built-in catalog defines it, and what kind of row it is."""
+
+from functools import cache
+
+from appliance.catalog.load import Catalog, load_catalog
+from appliance.catalog.model import Benchmark, Size
+from appliance.hardware.peaks import card_of
+from appliance.judge.qualify.evidence import Node
+from appliance.results.model import Row
+
+SUITE = "qualify"
+SHORT = 0.99  # of the time that a row must be measured for; a job's ranks stop by rank 0's clock
+
+
+@cache
+def catalog() -> Catalog:
+    return load_catalog()
+
+
+@cache
+def _built_in(name: str, size: Size) -> tuple[Benchmark, dict[str, object]] | None:
+    benchmark = catalog().benchmark(name, size) if name in catalog().entries else None
+    return (benchmark, benchmark.definition()) if benchmark else None
+
+
+def burn_s(ordered_s: float | None) -> float | None:
+    """The length that a spec asks for, unless the burn lasts that long anyway."""
+    usual_s = max(entry.timing.min_s for entry in catalog().entries.values() if entry.soak)
+    return ordered_s if ordered_s and ordered_s > usual_s else None
+
+
+def tagged(name: str, tag: str) -> bool:
+    return name in catalog().entries and tag in catalog().entries[name].tags
+
+
+def is_host_bound(row: Row) -> bool:
+    """Its rate depends on the slot and on the CPU, so healthy GPUs of one machine differ in it."""
+    return tagged(row.name, "host-bound")
+
+
+def is_toy(row: Row) -> bool:
+    """A built-in row's tiny form, which tries the code and whose rate is mostly noise."""
+    built_in = _built_in(row.name, "tiny")
+    return built_in is not None and row.definition == built_in[1]
+
+
+def trial(node: Node, row: Row) -> str | None:
+    """What makes the row a trial, to follow "it", if anything does."""
+    if node.on_cpu:
+        return "ran on the CPU"
+    if row.size == "tiny":
+        return "ran in its tiny form"
+    if not (built_in := _built_in(row.name, "full")):
+        return None
+    benchmark, definition = built_in
+    if row.requested_batch_size != benchmark.batch_size:
+        return "ran at another batch size"
+    if row.definition != definition or row.compiled:
+        return "was redefined"
+    times_s = [worker.measured_s or 0 for worker in row.devices if worker.status == "ok"]
+    # A job's ranks each time their own share, and its time is that of the slowest.
+    measured_s = (min if row.plan == "each" else max)(times_s, default=None)
+    if measured_s is not None and measured_s < SHORT * benchmark.timing.min_s:
+        return "was shortened"
+    return None
+
+
+def obstacle(node: Node, row: Row, *, accept_trial: bool) -> str | None:
+    """Why a limit on the row's rate cannot be judged, to follow "it"."""
+    if row.perf is None:
+        return f"was skipped: {row.reason}" if row.status == "skipped" else "failed"
+    if row.batch_size != row.requested_batch_size:
+        return f"ran at batch {row.batch_size}, not {row.requested_batch_size}"
+    return None if accept_trial else trial(node, row)
+
+
+def is_beyond(node: Node, name: str, reason: str | None) -> bool:
+    """Whether the hardware cannot run a row of the suite, so that its absence is no gap."""
+    entry = catalog().entries[name]
+    sliced = any(device.partition == "mig" for device in node.devices)
+    if entry.plan == "nodes" and (node.result.settings.nodes < 2 or sliced):
+        return True
+    if entry.min_devices > len(node.devices) or (entry.min_devices > 1 and sliced):
+        return True
+    known = [card.peak for device in node.devices if (card := card_of(device))]
+    has_it = known and all(name in peaks for peaks in known)
+    return (reason or "").lower().endswith(f"has no {entry.precision}") and not has_it

@@ -1,0 +1,136 @@
+"""From run folders and a spec to one verdict."""
+
+import gc
+import multiprocessing
+import signal
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+from appliance.errors import UsageError
+from appliance.hardware.limits import usable_cpus
+from appliance.judge.qualify import standard
+from appliance.judge.qualify.baseline import Baseline, baseline_of
+from appliance.judge.qualify.evidence import Node, read_nodes
+from appliance.judge.qualify.fleet import count_checks, outlier_checks, without_copies
+from appliance.judge.qualify.model import Check, NodeVerdict, Outcome, Status, Verdict, outcome
+from appliance.judge.qualify.node import Judged, judge_node, judge_run
+from appliance.judge.qualify.spec import SPREAD_PCT, Spec
+
+RUNS_PER_PROCESS = 20  # fewer take less time than starting one
+MAX_PROCESSES = 16
+DECIDING = ("FAIL", "INCONCLUSIVE")
+
+
+def qualify(
+    runs: Sequence[Path], spec: Spec, baseline: Baseline | None = None, *, known_rows: Sequence[str] = ()
+) -> Verdict:
+    """The spec may name rows of the built-in catalog, of the runs, and of `known_rows`."""
+    nodes = without_copies([node for run in _judge_all(runs, spec, baseline) for node in run])
+    spec.check_rows(
+        {*standard.catalog().entries, *known_rows, *(name for node in nodes for name in node.row_names)}
+    )
+    names = _names(nodes)
+    of_fleet = list(count_checks(nodes, names, spec))
+    if len(nodes) > 1:
+        of_fleet += outlier_checks(nodes, names)
+    own = defaultdict(list)
+    for one in of_fleet:
+        own[one.node if len(nodes) > 1 else names[0]].append(one)
+    verdicts = []
+    for name, node in zip(names, nodes, strict=True):
+        checks = _gravest_first([*node.checks, *own[name]])
+        verdicts.append(
+            NodeVerdict(
+                name=name, run=_text(node.run), hardware=node.hardware, verdict=outcome(checks), checks=checks
+            )
+        )
+    if len(nodes) > 1:
+        of_fleet += [
+            one.model_copy(update={"node": name})
+            for name, node in zip(names, nodes, strict=True)
+            for one in node.checks
+            if one.status in DECIDING
+        ]
+    checks = _gravest_first(of_fleet) if len(nodes) > 1 else verdicts[0].checks
+    trial = any(node.trial for node in nodes)
+    summary = _summary(outcome(checks), checks, verdicts) + " This is a trial: it qualifies no GPU." * trial
+    return Verdict(verdict=outcome(checks), summary=summary, trial=trial, checks=checks, nodes=verdicts)
+
+
+def known_good(run: Path, spec: Spec, role: str) -> Node:
+    """A run that is to be the measure of others. What the spec waives is no fault in it either."""
+    node = read_nodes(run)[0]
+    waivers = Spec(
+        gpus=spec.gpus,
+        minimum=spec.minimum,
+        max_gpu_spread_pct=spec.max_gpu_spread_pct or SPREAD_PCT,
+        rows=[],
+        accept_trial=True,
+    )
+    for one in judge_node(node, waivers).checks:
+        if one.status == "FAIL" or (
+            one.status == "INCONCLUSIVE" and one.name in ("run", "rows", "samples", "above-peak")
+        ):
+            raise UsageError(f"{run} cannot be {role}, as it is not a good run: {one.message}.")
+    return node
+
+
+def load_baseline(run: Path | None, spec: Spec) -> Baseline | None:
+    if run is None and spec.baseline_tolerance_pct is not None:
+        raise UsageError("The spec sets baseline_tolerance_pct, so it needs --baseline.")
+    return baseline_of(known_good(run, spec, "the baseline")) if run else None
+
+
+def _judge_all(runs: Sequence[Path], spec: Spec, baseline: Baseline | None) -> list[list[Judged]]:
+    judge = partial(judge_run, spec=spec, baseline=baseline)
+    processes = min(usable_cpus(), MAX_PROCESSES, len(runs) // RUNS_PER_PROCESS)
+    gc.disable()  # millions of samples, and no cycles among them
+    try:
+        if processes < 2:
+            return list(map(judge, runs))
+        with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _prepare) as pool:
+            return list(pool.map(judge, runs, chunksize=4))
+    finally:
+        gc.enable()
+
+
+def _prepare() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers it
+    gc.disable()
+
+
+def _text(path: Path) -> str:
+    return str(path).encode(errors="replace").decode()
+
+
+def _names(nodes: Sequence[Judged]) -> list[str]:
+    """By host where that tells them apart."""
+    hosts = Counter(node.hostname for node in nodes)
+    names = [
+        node.hostname
+        if node.hostname and hosts[node.hostname] == 1
+        else _text(node.run) + f" node {node.rank}" * (node.run_nodes > 1)
+        for node in nodes
+    ]
+    counts = Counter(names)
+    return [name + f" ({place})" * (counts[name] > 1) for place, name in enumerate(names, 1)]
+
+
+def _gravest_first(checks: Sequence[Check]) -> list[Check]:
+    order = get_args(Status)
+    return sorted(checks, key=lambda one: order.index(one.status))
+
+
+def _summary(verdict: Outcome, checks: Sequence[Check], nodes: Sequence[NodeVerdict]) -> str:
+    if len(nodes) > 1:
+        counts = Counter[str](node.verdict for node in nodes)
+        listed = ", ".join(f"{counts[key]} {key}" for key in get_args(Outcome) if counts[key])
+        whole = [one.message for one in checks if one.node is None and one.status == verdict != "PASS"]
+        return f"Of {len(nodes)} nodes, {listed}" + "".join(f"; {message}" for message in whole) + "."
+    counts = Counter[str](one.status for one in checks)
+    words = {"FAIL": "failed", "INCONCLUSIVE": "inconclusive", "PASS": "passed", "NOT_CHECKED": "not checked"}
+    return f"Checks: {', '.join(f'{counts[key]} {word}' for key, word in words.items() if counts[key])}."

@@ -1,0 +1,171 @@
+"""The verdict of `bench qualify`: in the terminal, as HTML and as JUnit XML."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from rich.console import Console
+
+from appliance.judge.qualify.model import Check, NodeVerdict, Verdict
+from appliance.report import junit
+from appliance.report.sheet import Cell, Sheet
+from appliance.report.text import joined, plain, say, show_table, table
+from appliance.results.store import load_result, result_path
+
+DECIDING = ("FAIL", "INCONCLUSIVE")
+TONES = {"FAIL": "bad", "INCONCLUSIVE": "warn", "PASS": "good", "NOTE": ""}
+STYLES = {"bad": "red", "warn": "yellow", "good": "green", "dim": "dim", "": ""}
+OUTCOMES: dict[str, junit.Outcome] = {
+    "FAIL": "failure",
+    "INCONCLUSIVE": "error",  # a CI shows `skipped` as green
+    "NOT_CHECKED": "skipped",
+    "NOT_APPLICABLE": "skipped",
+}
+MAX_LINES = 50  # of a fleet's nodes, and of its findings, in the terminal
+MAX_FINDINGS = 500  # on a page
+
+
+def tone(status: str) -> str:
+    return TONES.get(status, "dim")
+
+
+def headline(one: Check) -> str:
+    return f"{one.node}: {one.message}" if one.node else one.message
+
+
+def particulars(one: Check) -> list[str]:
+    """Which card it is, why, and what to do."""
+    gpu = one.gpu
+    card = gpu and joined(
+        gpu.uuid, gpu.serial and f"serial {gpu.serial}", gpu.pci_address and f"PCI {gpu.pci_address}"
+    )
+    lines = card and f"Card: {card}.", one.cause and f"Likely cause: {one.cause}.", one.next_step
+    return [line for line in lines if line]
+
+
+def findings(verdict: Verdict) -> list[Check]:
+    return [one for one in verdict.checks if one.status in DECIDING]
+
+
+def checks_sheet(verdict: Verdict) -> Sheet:
+    """The checks that decided nothing. Of a fleet, also what its nodes noted or left unchecked."""
+    rest = [
+        (one.status, one.name, joined(headline(one), one.cause))
+        for one in verdict.checks
+        if one.status not in DECIDING
+    ]
+    if len(verdict.nodes) > 1:
+        counts = Counter(
+            key
+            for node in verdict.nodes
+            for key in dict.fromkeys(
+                (c.status, c.name) for c in node.checks if c.status in ("NOTE", "NOT_CHECKED")
+            )
+        )
+        rest += [(*key, f"on {count} of {len(verdict.nodes)} nodes") for key, count in counts.items()]
+    columns = ["status", "check", "finding"]
+    lines = [
+        [Cell(status.replace("_", " "), tone=tone(status)), Cell(name), Cell(text)]
+        for status, name, text in rest
+    ]
+    return Sheet(columns, lines, frozenset(columns))
+
+
+def nodes_sheet(verdict: Verdict) -> Sheet:
+    """The worst first."""
+    columns, lines = ["node", "verdict", "hardware", "because of"], []
+    for node in sorted(verdict.nodes, key=lambda node: (*DECIDING, "PASS").index(node.verdict)):
+        why = dict.fromkeys(one.name for one in node.checks if one.status == node.verdict != "PASS")
+        lines.append(
+            [
+                Cell(node.name),
+                Cell(node.verdict, tone=tone(node.verdict)),
+                Cell(node.hardware),
+                Cell(joined(*why)),
+            ]
+        )
+    return Sheet(columns, lines, frozenset(columns))
+
+
+def subject(verdict: Verdict) -> str:
+    first = verdict.nodes[0]
+    return f"{len(verdict.nodes)} nodes" if len(verdict.nodes) > 1 else f"{first.name} ({first.hardware})"
+
+
+def show_verdict(out: Console, verdict: Verdict) -> None:
+    """What matters most comes last, where it stays on the screen."""
+    out.print(plain(f"Qualifying {subject(verdict)}", "bold"), soft_wrap=True)
+    many = len(verdict.nodes) > 1
+    if many:
+        _show_sheet(out, nodes_sheet(verdict), MAX_LINES)
+    _show_sheet(out, checks_sheet(verdict), MAX_LINES if many else None)
+    found = findings(verdict)
+    for one in found[: MAX_LINES if many else None]:
+        say(out)
+        out.print(
+            plain(f"{one.status} {one.name}: {headline(one)}", STYLES[tone(one.status)]), soft_wrap=True
+        )
+        for line in particulars(one):
+            out.print(plain(f"  {line}"), soft_wrap=True)
+    if many and len(found) > MAX_LINES:
+        say(out, f"\n{len(found) - MAX_LINES} more findings are in --format json.", "dim")
+    say(out, f"\nVerdict: {verdict.verdict}. {verdict.summary}", f"bold {STYLES[tone(verdict.verdict)]}")
+
+
+def _show_sheet(out: Console, sheet: Sheet, limit: int | None) -> None:
+    made = table(sheet.columns, left=sheet.left)
+    for row in sheet.rows[:limit]:
+        made.add_row(*(plain(cell.text, STYLES[cell.tone]) for cell in row))
+    if sheet.rows:
+        say(out)
+        show_table(out, made)
+    if limit and len(sheet.rows) > limit:
+        say(out, f"and {len(sheet.rows) - limit} more", "dim")
+
+
+def verdict_html(verdict: Verdict, runs: Sequence[Path]) -> str:
+    """One run's own report with the verdict at its head, or a page for many."""
+    from appliance.report.html import run_values
+    from appliance.report.page import render
+
+    found = findings(verdict)
+    values = {
+        "verdict": verdict,
+        "tone": tone,
+        "deciding": [(one, headline(one), particulars(one)) for one in found[:MAX_FINDINGS]],
+        "not_shown": max(0, len(found) - MAX_FINDINGS),
+        "checks": checks_sheet(verdict),
+        "fleet": nodes_sheet(verdict) if len(verdict.nodes) > 1 else None,
+    }
+    if len(runs) > 1:
+        return render("fleet.html.j2", title=f"{verdict.verdict}: {subject(verdict)}", **values)
+    own = run_values(load_result(runs[0]), result_path(runs[0]).parent, None)
+    return render("qualified.html.j2", **own, **values, history=None, earlier=[], left_out=0)
+
+
+def verdict_junit(verdict: Verdict) -> str:
+    of_all = [one for one in verdict.checks if one.node is None] if len(verdict.nodes) > 1 else []
+    overall = junit.Check(
+        "verdict", OUTCOMES.get(verdict.verdict), f"{verdict.verdict}. {verdict.summary}", [verdict.summary]
+    )
+    head = junit.suite(
+        "qualify", [overall, *_cases(of_all)], {"verdict": verdict.verdict, "trial": verdict.trial}
+    )
+    return junit.document([head, *map(_node_suite, verdict.nodes)])
+
+
+def _node_suite(node: NodeVerdict) -> Element:
+    return junit.suite(
+        node.name, _cases(node.checks), {"verdict": node.verdict, "hardware": node.hardware, "run": node.run}
+    )
+
+
+def _cases(checks: Sequence[Check]) -> Iterator[junit.Check]:
+    """A CI keeps one case of each name."""
+    seen = Counter[str]()
+    for one in checks:
+        name = joined(one.name, one.row, one.gpu and f"device {one.gpu.index}")
+        seen[name] += 1
+        name += f" ({seen[name]})" * (seen[name] > 1)
+        yield junit.Check(name, OUTCOMES.get(one.status), one.message, [one.message, *particulars(one)])

@@ -1,0 +1,72 @@
+import threading
+
+import pytest
+
+from appliance.hardware import monitor, nvidia_health
+from appliance.hardware.backend import open_backend
+from appliance.hardware.health import GpuHealth
+from tests.hardware.fakes import h100, install_nvml
+
+
+def watching(kind="cuda"):
+    backend = open_backend(kind)
+    return monitor.Monitor(backend, backend.devices())
+
+
+def test_a_call_that_hangs_costs_one_wait_and_only_its_own_gpu(monkeypatch):
+    nvml, release, calls = install_nvml(monkeypatch, [h100(0), h100(1, replays=7)]), threading.Event(), []
+
+    def replays(card):
+        if not card["replays"]:
+            calls.append(card)
+            release.wait()
+        return card["replays"]
+
+    monkeypatch.setattr(nvml, "nvmlDeviceGetPcieReplayCounter", replays)
+    monkeypatch.setattr(monitor, "LOOK_LIMIT_S", 1)
+    watcher = watching()
+    try:
+        looks = [watcher.look(), watcher.look()]
+    finally:
+        release.set()
+    assert all(look.gpus[0] == GpuHealth(device=0) and look.gpus[1].pcie_replays == 7 for look in looks)
+    assert len(calls) == 1
+
+
+@pytest.mark.parametrize("code", [3, 4, 13, 15, 999])
+def test_failing_calls_give_nulls(monkeypatch, code):
+    nvml = install_nvml(monkeypatch, [h100()])
+    watcher = watching()
+    nvml.machine["fail"]["*"] = code
+    assert watcher.look().gpus == [GpuHealth(device=0, lost=code == 15)]
+
+
+def test_an_xid_is_kept_once_it_has_been_taken(monkeypatch):
+    [card] = install_nvml(monkeypatch, [h100()]).machine["cards"]
+    watcher = watching()
+    assert watcher.look().gpus[0].xids == []
+    card["xids"] += [63, 63, 48]
+    assert watcher.look().gpus[0].xids == watcher.look().gpus[0].xids == [63, 48]
+
+
+def test_amd_counters_that_cannot_be_queried_are_not_zero(sysroot):
+    (sysroot.amd_card() / "ras/umc_err_count").write_text("Query currently inaccessible\n")
+    [gpu] = watching("rocm").look().gpus
+    assert (gpu.ecc_uncorrected, gpu.retired_pages, gpu.default_power_limit_w) == (None, 0, 750)
+
+
+def test_constants_are_the_real_bindings(monkeypatch):
+    monkeypatch.undo()
+    real = pytest.importorskip("pynvml")
+    assert (nvidia_health.UNCORRECTED, nvidia_health.AGGREGATE) == (
+        real.NVML_MEMORY_ERROR_TYPE_UNCORRECTED,
+        real.NVML_AGGREGATE_ECC,
+    )
+    assert (
+        real.nvmlEventTypeXidCriticalError,
+        real.NVML_ERROR_TIMEOUT,
+    ) == (nvidia_health.EVENT_XID, nvidia_health.TIMEOUT)
+    assert nvidia_health.LINK_COUNTERS["fatal"] == (real.NVML_NVLINK_ERROR_DL_RECOVERY,)
+    assert (
+        nvidia_health.SLOWDOWN_FIELDS[real.NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN] == "hw_thermal"
+    )

@@ -1,0 +1,69 @@
+import contextlib
+import io
+import itertools
+import json
+import sys
+from dataclasses import dataclass
+
+import pytest
+import yaml
+
+from appliance.cli.main import main
+from tests.qualify.machines import Machine
+
+FEW_ROWS = ["bf16", "host-to-device", "all-reduce", "resnet50", "burn"]
+
+
+@dataclass
+class Said:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def document(self):
+        return json.loads(self.out)
+
+    def having(self, *statuses, name=None):
+        return [c for c in self.document["checks"] if c["status"] in statuses and name in (None, c["name"])]
+
+    def only(self, status):
+        """The one check that decided the verdict."""
+        [check] = self.having("FAIL", "INCONCLUSIVE")
+        assert check["status"] == self.document["verdict"] == status
+        assert self.code == {"FAIL": 1, "INCONCLUSIVE": 4}[status]
+        return check
+
+
+@pytest.fixture
+def qualify(tmp_path, monkeypatch):
+    """`bench qualify` through its entry point, in this process."""
+
+    def call(*arguments, spec=None, form="json"):
+        if spec is not None:
+            (tmp_path / "spec.yaml").write_text(spec if isinstance(spec, str) else yaml.safe_dump(spec))
+            arguments += ("--spec", tmp_path / "spec.yaml")
+        monkeypatch.setattr(sys, "argv", ["bench", "qualify", *map(str, arguments), "--format", form])
+        monkeypatch.setattr("signal.signal", lambda *_: None)
+        out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
+        with (
+            contextlib.redirect_stdout(out),
+            contextlib.redirect_stderr(err),
+            pytest.raises(SystemExit) as end,
+        ):
+            main()
+        return Said(end.value.code, out.buffer.getvalue().decode(), err.getvalue())
+
+    return call
+
+
+@pytest.fixture
+def run_of(tmp_path):
+    numbers = itertools.count()
+    return lambda **values: Machine(**{"rows": FEW_ROWS} | values).write(tmp_path / f"run{next(numbers)}")
+
+
+@pytest.fixture
+def judge(qualify, run_of):
+    """The verdict on a few rows of a made-up machine."""
+    return lambda spec=None, **values: qualify(run_of(**values), spec={"rows": ["bf16"]} | (spec or {}))

@@ -1,0 +1,100 @@
+"""`bench qualify` that runs its own rows, on CPU workers."""
+
+import json
+import socket
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.hardware.fakes import Sysroot
+from tests.qualify.machines import SUITE, edit, port
+from tests.support.cli import BRIEF, Bench, bench
+
+pytestmark = pytest.mark.slow
+SABOTAGE = str(Path(__file__).with_name("sabotage.py"))
+ON_CPU = ("qualify", "--device", "cpu", "--run-name", "run")
+
+
+def failures(done):
+    return [check for check in json.loads(done.out)["checks"] if check["status"] == "FAIL"]
+
+
+def test_the_whole_suite_is_a_trial_on_the_cpu(tmp_path):
+    done = bench(tmp_path, *ON_CPU, "--workers", 2, "--burn", 2, "--json")
+    verdict = json.loads(done.out)
+    assert (done.code, verdict["verdict"]) == (4, "INCONCLUSIVE")
+    assert [check["name"] for check in verdict["checks"] if check["status"] == "INCONCLUSIVE"] == ["trial"]
+    assert list(done.rows) == SUITE
+    burn = done.rows["burn"]
+    assert all(worker["measured_s"] >= 2 for worker in burn["devices"])
+    assert burn["metrics"].keys() == {"first_seconds", "sustained", "sustained_share"}
+    assert 'id="verdict"' in (done.folder / "report.html").read_text()
+    assert json.loads((done.folder / "verdict.json").read_text()) == verdict
+    assert json.loads(bench(tmp_path, "qualify", "results/run", "--json").out) == verdict
+
+    (tmp_path / "order.yaml").write_text("accept_trial: true")
+    accepted = bench(tmp_path, "qualify", done.folder, "--spec", "order.yaml")
+    assert accepted.code == 0 and "qualifies no GPU" in accepted.out.splitlines()[-1]
+
+
+def test_one_flipped_bit_or_a_nan_fails_and_stays_a_fail(tmp_path):
+    faults = ["product", "nan", "pattern"]
+    entries = {
+        fault: {
+            "workload": SABOTAGE,
+            "unit": "GB/s",
+            "precision": "fp32",
+            "params": {"fault": fault, "once": str(tmp_path / fault)},
+        }
+        for fault in faults
+    }
+    config = {"benchmarks": entries, "suites": {"qualify": faults}, "timing": BRIEF}
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+    command = (*ON_CPU, "--workers", 2, "--config", "config.yaml", "--json")
+    done = bench(tmp_path, *command)
+    struck = {
+        (name, worker["device"])
+        for name, row in done.rows.items()
+        for worker in row["devices"]
+        if worker["status"] == "failed"
+    }
+    assert done.code == 1 and sorted(name for name, _ in struck) == sorted(faults)
+
+    def wrong(done):
+        return {(c["row"], c["gpu"]["index"]) for c in failures(done) if c["name"] == "wrong-result"}
+
+    assert wrong(done) == struck and len(failures(done)) == 3
+    resumed = bench(tmp_path, *command, "--resume")
+    assert [row["status"] for row in resumed.rows.values()] == ["ok"] * 3
+    assert resumed.code == 1 and wrong(resumed) == struck and len(resumed.result["health"]) == 2
+
+    edit(
+        done.folder / "result.json",
+        lambda d: [row.update(attempts=[], wrong_result=False) for row in d["rows"]],
+    )
+    assert "is not the file of this row and attempt" in bench(tmp_path, "qualify", done.folder).out
+
+
+def test_node_0_judges_every_node_with_its_own_health(tmp_path):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    (tmp_path / "config.yaml").write_text(
+        yaml.safe_dump({"suites": {"qualify": ["pairs-multinode", "burn"]}, "timing": BRIEF})
+    )
+    (tmp_path / "order.yaml").write_text("{accept_trial: true, nodes: 2, infiniband: {min_rate_gbit_s: 400}}")
+    started = []
+    for rank, rate in enumerate([400, 200]):
+        root = Sysroot(tmp_path / f"root{rank}")
+        root.write("/", port("mlx5_0", rate=rate))
+        where = ("--nodes", 2, "--node-rank", rank, "--rendezvous", address)
+        flags = ("--config", "config.yaml", "--spec", "order.yaml", "--json")
+        started.append(
+            Bench(tmp_path, *ON_CPU, *where, *flags, env=root.env | {"BENCH_HOSTNAME": f"n{rank}"})
+        )
+    first, second = (one.finish() for one in started)
+    assert [(c["node"], c["name"]) for c in failures(first)] == [("n1", "infiniband.min_rate_gbit_s")]
+    assert [c["name"] for c in failures(second)] == ["infiniband.min_rate_gbit_s"]
+    both = bench(tmp_path, "qualify", "results/run", "results/run-node1", "--spec", "order.yaml", "--json")
+    assert failures(both) == failures(first) and len(json.loads(both.out)["nodes"]) == 2

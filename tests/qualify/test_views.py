@@ -1,0 +1,67 @@
+import csv
+import io
+from xml.etree import ElementTree
+
+import pytest
+
+from appliance.hardware.peaks import table
+from appliance.report.html import runs_html
+from appliance.report.markdown import runs_markdown
+from appliance.report.spreadsheet import runs_csv
+from appliance.report.terminal import show_result
+from appliance.report.text import console
+from appliance.results.store import load_result
+from tests.hardware.fakes import uuid, vgpu
+from tests.qualify.machines import CATALOG, h100s, sliced
+
+ODD = "<script>x</script>[red]&\x1b[2J"
+BF16 = {"rows": ["bf16"]}
+
+
+@pytest.mark.parametrize("form", ["table", "html", "junit"])
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_every_view_names_the_card_and_the_cause_and_keeps_text_as_text(qualify, run_of, form, nodes):
+    runs = [run_of(host=ODD, speed={5: 0.85}, loaded={5: {"clock_mhz": 1400}}), run_of(cards=h100s(first=8))]
+    said = qualify(*runs[:nodes], spec=BF16 | {"gpus": {"vbios": ODD}}, form=form)
+    assert said.code == 1
+    assert all(
+        words in said.out for words in ("FAIL", "GPU 5: bf16", uuid(5), "Likely cause: power", "[red]")
+    )
+    assert "\x1b" not in said.out and (form == "table" or "<script>x" not in said.out)
+
+
+@pytest.mark.parametrize(
+    ("spec", "counts"),
+    [({}, (False, False)), ({"nodes": 2}, (True, False)), ({"rows": ["t5"]}, (False, True))],
+)
+def test_junit_is_green_only_for_a_pass(qualify, run_of, spec, counts):
+    root = ElementTree.fromstring(qualify(run_of(cards=h100s(1)), spec=BF16 | spec, form="junit").out)
+    assert (root.get("failures") != "0", root.get("errors") != "0") == counts
+    names = [(case.get("classname"), case.get("name")) for case in root.iter("testcase")]
+    assert len(names) == len(set(names))
+
+
+@pytest.mark.parametrize(
+    ("cards", "share"),
+    [(h100s(2), 70), (h100s(1, pci_id=0x233910DE), None), ([sliced()], None), ([vgpu()], None)],
+)
+def test_reports_give_the_share_of_peak_only_for_a_whole_known_card(run_of, cards, share):
+    run, text = run_of(cards=cards, rows=["bf16"]), io.StringIO()
+    result = load_result(run)
+    show_result(console(text), result)
+    assert ("peak: bf16 70%" in text.getvalue()) == bool(share)
+    for page in (runs_html([(run, result)]), runs_markdown([result])):
+        assert ("of peak" in page) == bool(share)
+    [line] = csv.DictReader(io.StringIO(runs_csv([result])))
+    assert round(float(line["share_of_peak_pct"] or 0)) == (share or 0)
+
+
+def test_every_figure_has_a_source_and_a_row():
+    for pci_id, card in table().cards.items():
+        assert len(pci_id) == 9 and pci_id == pci_id.lower()
+        sourced = [*card.peak.values(), *card.achieved.values(), card.clock_mhz, card.tolerated]
+        assert {source for _, source in filter(None, sourced)} <= table().sources.keys()
+        assert card.peak.keys() | card.achieved.keys() <= CATALOG.entries.keys()
+        assert all(
+            card.achieved[row].value < card.peak[row].value for row in card.peak.keys() & card.achieved
+        )
