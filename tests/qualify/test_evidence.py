@@ -6,8 +6,9 @@ import jsonschema
 import pytest
 import yaml
 
+from appliance.results.trace import Failure
 from tests.qualify.machines import SUITE, edit, h100s
-from tests.support.cli import ROOT, bench
+from tests.support.cli import ROOT, bench, read_result
 
 BF16 = {"rows": ["bf16"]}
 
@@ -94,6 +95,23 @@ def test_edits_and_damage(qualify, run_of, file, change, words):
     edit(run / file, change)
     said = qualify(run, spec=BF16)
     assert said.code == 4 and any(words in check["message"] for check in said.having("INCONCLUSIVE"))
+
+
+@pytest.mark.parametrize(
+    ("reason", "code"), [("the loss was NaN, which is not finite, at step 3", 1), ("a hang", 0)]
+)
+def test_a_nan_loss_outlasts_resume_and_a_crash_does_not(qualify, run_of, reason, code):
+    machine = {"cards": h100s(1), "rows": ["bf16"]}
+    failed = run_of(
+        **machine, edit_trace=lambda _, t: t.model_copy(update={"failure": Failure(reason=reason)})
+    )
+    run = run_of(**machine)
+    (run / "samples/bf16.a1.json").rename(run / "samples/bf16.a2.json")
+    (failed / "samples/bf16.a1.json").rename(run / "samples/bf16.a1.json")
+    again = {"attempts": read_result(failed)["rows"], "samples_file": "samples/bf16.a2.json"}
+    edit(run / "result.json", lambda result: result["rows"][0].update(again))
+    said = qualify(run, spec=BF16)
+    assert said.code == code and reason in said.having("FAIL", "NOTE", name="rows")[0]["message"]
 
 
 def test_a_slow_gpu_that_was_edited_to_look_fast_still_fails(qualify, run_of):

@@ -108,6 +108,7 @@ def test_an_mi300x_and_what_its_driver_does_not_tell(qualify, run_of):
     "machine",
     [
         {"speed": {3: 0.95}},
+        {"cards": [card | {"nvlinks": [int(n < 2)] * 12} for n, card in enumerate(h100s(4))]},
         {"speed": {("host-to-device", 3): 0.5}},
         {"cards": h100s(generation=4, max_generation=4)},
         {"cards": h100s(ecc_errors=[[40, 90], [0, 1]], remapped=[2, 1, 0, 0])},

@@ -28,7 +28,9 @@ def test_each_device_gets_the_telemetry_of_its_timed_window(tmp_path, monkeypatc
     monkeypatch.setattr(plan, "find_devices", on_fake_cards)
     options = Options(device="cpu", config=write_config(tmp_path, only={}), duration_s=2, output=tmp_path)
     observer = Mock()
-    [row] = run(options, observer).result.rows
+    result = run(options, observer).result
+    [row], [health] = result.rows, result.health
+    assert [gpu.links_up for look in (health.before, health.after) for gpu in look.gpus] == [18] * 4
     assert [worker.device for worker in row.devices] == [0, 1]
     for worker in row.devices:
         assert worker.telemetry.readings > 1

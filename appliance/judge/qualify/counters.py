@@ -200,8 +200,8 @@ def _links_up(one: Watched, everyone: list[Watched], spec: Spec) -> Check:
         )
     peers = sorted(other.last("links_up") or 0 for other in everyone if other.gpu.model == one.gpu.model)
     usual = peers[len(peers) // 2]
-    # Bridges join cards in pairs, so an odd number of them leaves one alone.
-    unpaired = not up and len(peers) % 2 == 1
+    # Bridges join cards in pairs: an odd card is left alone, and so may be half of them.
+    unpaired = not up and (len(peers) % 2 == 1 or 2 * peers.count(0) >= len(peers) > 2)
     if up < usual and spec.gpus.min_nvlinks is None:
         message = f"{up} NVLinks are active, and {usual} on the others"
         return one.says("nvlink", "NOTE" if unpaired else "FAIL", message, next_step, up, usual)

@@ -51,7 +51,8 @@ def count_checks(nodes: Sequence[Judged], names: Sequence[str], spec: Spec) -> I
         message = f"{count} distinct node{'s' * (count != 1)} where {spec.nodes} were ordered"
         message += f": {spec.nodes - count} missing" * (count < spec.nodes)
         message += f"; {unknown} have no UUID or name to tell them apart" * (status == "INCONCLUSIVE")
-        yield check("nodes", status, message, "Give one run for each node.", measured=count, limit=spec.nodes)
+        next_step = "Give one run for each node. To judge one machine of a fleet alone, leave `nodes` out."
+        yield check("nodes", status, message, next_step, measured=count, limit=spec.nodes)
     elif count > 1 and not twice:
         yield check("nodes", "PASS", f"{count} nodes, none of them twice", measured=count)
 

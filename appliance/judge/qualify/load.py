@@ -9,7 +9,7 @@ from appliance.hardware.peaks import card_of
 from appliance.judge.qualify import standard
 from appliance.judge.qualify.counters import POWER_SLACK, UNREAD, Watched, keyed
 from appliance.judge.qualify.evidence import Node
-from appliance.judge.qualify.model import Check, Status, check
+from appliance.judge.qualify.model import Check, Status
 from appliance.judge.qualify.order import is_datacentre
 from appliance.judge.qualify.spec import Spec
 from appliance.results.model import Row
@@ -153,17 +153,10 @@ def _temperature(one: Watched, windows: list[tuple[str, Telemetry]], limit_c: fl
     if not known:
         return one.says("gpus.max_temperature_c", "INCONCLUSIVE", UNREAD, None, None, limit_c)
     hottest_c, name = max(known)
-    message = f"{hottest_c:g} °C in {name}, where {limit_c:g} °C is allowed"
-    status: Status = "FAIL" if hottest_c > limit_c else "PASS"
-    return check(
-        "gpus.max_temperature_c",
-        status,
-        message,
-        "Check the cooling.",
-        on=one.gpu,
-        row=name,
-        measured=hottest_c,
-        limit=limit_c,
+    hot = hottest_c > limit_c
+    message = f"{hottest_c:g} °C {f'in {name}' if hot else 'at most'}, where {limit_c:g} °C is allowed"
+    return one.says(
+        "gpus.max_temperature_c", "FAIL" if hot else "PASS", message, "Check the cooling.", hottest_c, limit_c
     )
 
 

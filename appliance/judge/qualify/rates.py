@@ -185,7 +185,7 @@ def _spread(node: Node, row: Row, measured: list[Rate], spec: Spec) -> list[Chec
         ]
         if peers:
             usual = median(peers)
-            basis = f"{rate.perf / usual - 1:+.1%} against the others' median, where -{pct:g}% is allowed"
+            basis = f"{rate.perf / usual - 1:+z.1%} against the others' median, where -{pct:g}% is allowed"
             limits.append((rate, usual * (1 - pct / 100), basis))
     checks = held_to("spread", node, row, limits, asked=asked)
     return [_excused(one, node, row, asked=asked) for one in checks]

@@ -10,6 +10,7 @@ from appliance.judge.qualify.spec import Spec
 from appliance.results.model import Row
 
 WRONG = "wrong result"  # how the reason of a worker that computed one starts
+NOT_FINITE = "which is not finite"  # in the reason of a worker whose loss was NaN: a wrong answer too
 REPLACE = "Have the GPU replaced, or examined by its vendor. A later good run does not clear this."
 RUN_SUITE = "Run `bench qualify` on the machine, or list the rows that you need under `rows:` in a spec."
 
@@ -66,7 +67,10 @@ def _failures(node: Node) -> Iterator[Check]:
         for number, earlier in enumerate(evidence.attempts, 1):
             if earlier.status == "failed" and not earlier.wrong_result:
                 message = f"{name} failed in attempt {number}: {earlier.reason}"
-                yield check("rows", "NOTE", message, "Ask what was changed before --resume.", row=name)
+                if NOT_FINITE in (earlier.reason or ""):
+                    yield check("rows", "FAIL", message, REPLACE, row=name)
+                else:
+                    yield check("rows", "NOTE", message, "Ask what was changed before --resume.", row=name)
 
 
 def _only_wrong(row: Row) -> bool:
