@@ -27,6 +27,7 @@ def test_every_view_names_the_card_and_the_cause_and_keeps_text_as_text(qualify,
     assert all(
         words in said.out for words in ("FAIL", "GPU 5: bf16", uuid(5), "Likely cause: power", "[red]")
     )
+    assert "(PASS)" not in said.out
     assert "\x1b" not in said.out and (form == "table" or "<script>x" not in said.out)
 
 
