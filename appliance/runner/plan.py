@@ -1,5 +1,6 @@
 """Everything that is settled, and can be refused, before the first benchmark starts."""
 
+import signal
 from dataclasses import dataclass
 
 from appliance.catalog.load import load_catalog
@@ -103,7 +104,9 @@ def _validate(pool: Pool, rig: Rig, benchmarks: list[Benchmark]) -> dict[str, st
         raise UsageError("\n".join(errors))
     if len(answers) < len(benchmarks):
         culprit = benchmarks[len(answers)]
-        raise UsageError(f"{culprit.name}: cannot import {culprit.workload}: {silent_end(child).reason}.")
+        from_outside = child.code in (None, -signal.SIGKILL, -signal.SIGTERM)  # no fault of the file
+        kind = NotReadyError if from_outside else UsageError
+        raise kind(f"{culprit.name}: cannot import {culprit.workload}: {silent_end(child).reason}.")
     return {
         a.name: f"needs the Python module {a.missing}, which is not installed" for a in answers if a.missing
     }

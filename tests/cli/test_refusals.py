@@ -85,3 +85,10 @@ def test_auto_never_takes_the_cpu_in_an_image(tmp_path):
 def test_auto_never_takes_the_cpu_beside_a_gpu_that_torch_cannot_use(tmp_path):
     env = Sysroot(tmp_path / "root").env | nvml_env([h100(0)], driver="550.54.15")
     refused(bench(tmp_path, "run", env=env), 3, "550.54.15, is too old", "580 or later")
+
+
+@pytest.mark.slow
+def test_a_check_that_is_killed_from_outside_is_no_fault_of_the_file(tmp_path):
+    (tmp_path / "killed.py").write_text("import os, signal\nos.kill(os.getpid(), signal.SIGKILL)\n")
+    config = write_config(tmp_path, killed={"workload": "killed.py"})
+    refused(run(tmp_path, "--config", config), 3, "killed by SIGKILL")

@@ -87,6 +87,8 @@ class Episode:
     def strike(self, fault):
         """False if the run ended first."""
         self.watch(self.chance.uniform(0, 1.5), until=lambda: len(self.running.survivors()) > 2)
+        if fault in ("SIGSTOP to a worker", "a memory limit"):  # the checks before a run wait for minutes
+            self.watch(until=lambda: "Running" in self.running.logs[1].read_text())
         pick, pause_s = self.chance.random(), self.chance.uniform(0.5, 8)
         if not self.alive() or (fault == "a full disk" and not self.has_disk):
             return False

@@ -5,9 +5,7 @@ import subprocess
 import sys
 from statistics import fmean, stdev
 
-import torch
-
-from tests.measure.common import run_rows
+from tests.measure.common import ONE_GPU, run_rows
 from tests.support.cli import ROOT
 
 ROUNDS, SECONDS = 4, 5
@@ -22,12 +20,11 @@ def bare(name, size, seconds=SECONDS):
 
 
 def measure():
-    gpu = torch.cuda.is_available()
-    sizes = ON_GPU if gpu else ON_CPU
+    sizes = ON_GPU if ONE_GPU else ON_CPU
     entries = {
         name: {"params": {"size": n}} if name == "fp32" else {"batch_size": n} for name, n in sizes.items()
     }
-    arguments = ("--size", "full", "--select", ",".join(sizes), "--duration", SECONDS, *("--gpus", 0) * gpu)
+    arguments = ("--size", "full", "--select", ",".join(sizes), "--duration", SECONDS, *ONE_GPU)
     found = {name: {"ours": [], "loop": [], "timer": []} for name in sizes}
     for _ in range(ROUNDS):
         for name, row in run_rows(*arguments, config={"benchmarks": entries}).items():

@@ -6,9 +6,12 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import torch
 import yaml
 
 from tests.support.cli import ROOT, bench
+
+ONE_GPU = ("--gpus", 0) * torch.cuda.is_available()
 
 
 @contextmanager

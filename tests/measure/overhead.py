@@ -6,23 +6,17 @@ from datetime import datetime
 from pathlib import Path
 from statistics import median
 
-from appliance.workload import Step
+from tests.measure import empty
 from tests.measure.common import run_result, wall_s
 
 ROWS = "fp32,resnet50-noio,bert-fp32,t5,focalnet,infer-resnet50-b1"
 LIBRARIES = "import torch, torchvision, timm; from transformers import BertForMaskedLM"
 
 
-def run(config, ctx):
-    """This file is also the empty workload."""
-    while True:
-        yield Step(1)
-
-
 def step_cost():
-    entry = {"workload": __file__, "unit": "steps/s"}
+    entry = {"workload": empty.__file__, "unit": "steps/s"}
     [row] = run_result("--device", "cpu", "--size", "full", config={"benchmarks": {"empty": entry}})["rows"]
-    steps, count, start_s = run(None, None), 5_000_000, time.perf_counter()
+    steps, count, start_s = empty.run(None, None), 5_000_000, time.perf_counter()
     for _ in range(count):
         next(steps)
     bare_us = 1e6 * (time.perf_counter() - start_s) / count

@@ -6,13 +6,13 @@ import pty
 import resource
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from dataclasses import replace
 from pathlib import Path
 
 from tests.hardware.fakes import h100, nvml_env
-from tests.measure.common import scratch
 from tests.support.cli import ROOT, write_config
 
 # Ten times the usual density, so that a minute holds the samples and readings of ten.
@@ -68,8 +68,8 @@ def watched(gpus, seconds, timing, step_s):
             os.close(ours)
 
     threading.Thread(target=drain, daemon=True).start()
-    with scratch() as folder:
-        write_config(folder, timing, idle={"params": {"later_s": [step_s]}})
+    with tempfile.TemporaryDirectory() as folder:
+        write_config(Path(folder), timing, idle={"params": {"later_s": [step_s]}})
         env = os.environ | nvml_env([h100(n) for n in range(gpus)]) | {"TERM": "xterm"}
         env.pop("CUDA_VISIBLE_DEVICES", None)
         command = [sys.executable, "-m", "tests.measure.supervisor", folder, str(seconds)]

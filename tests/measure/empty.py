@@ -1,0 +1,8 @@
+"""A workload that does nothing."""
+
+from appliance.workload import Step
+
+
+def run(config, ctx):
+    while True:
+        yield Step(1)

@@ -1,0 +1,91 @@
+"""Each model row on one GPU: how busy it was, its share of the peak, its host syncs, and `--compile`.
+
+SELECT chooses the rows. Without a GPU they are tiny, which only tries this code.
+"""
+
+import os
+import subprocess
+import sys
+import warnings
+
+import torch
+from appliance.hardware.peaks import whole_card
+
+from appliance.catalog.load import load_catalog
+from appliance.results.model import Result
+from appliance.worker.loading import load
+from tests.measure.common import ONE_GPU, run_result, scratch
+from tests.support.cli import ROOT
+from tests.support.context import context
+
+STEPS = 3
+
+
+def count_syncs(name, batch_size, precision):
+    """A child of this module. torch's own detector does not see every sync."""
+    benchmark = load_catalog().benchmark(name, "full")
+    with scratch() as folder:
+        steps = load(benchmark)(
+            context(folder, precision, "cuda:0", batch_size=batch_size, cpus=os.cpu_count())
+        )
+        for _ in range(STEPS):
+            next(steps)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            torch.cuda.set_sync_debug_mode("warn")
+            for _ in range(STEPS):
+                next(steps)
+            torch.cuda.set_sync_debug_mode("default")
+        steps.close()
+    print(sum("called a synchronizing" in str(warning.message) for warning in caught) / STEPS)
+
+
+def syncs(row):
+    if not ONE_GPU or row.plan != "each":
+        return None
+    command = [
+        sys.executable,
+        "-m",
+        "tests.measure.rows",
+        row.name,
+        str(row.batch_size or 1),
+        row.precision or "",
+    ]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    return None if done.returncode else float(done.stdout.split()[-1])
+
+
+def share_of_peak_pct(row, machine):
+    card = whole_card(machine.gpus[0]) if machine.gpus else None
+    peak = card and card.peak.get((row.precision or "").removesuffix("-weights").rpartition("-")[2])
+    return 100 * row.model_tflop_s / peak.value if peak and row.model_tflop_s else None
+
+
+def shown(value, template):
+    return "unknown" if value is None else template.format(value)
+
+
+def measure():
+    catalog = load_catalog()
+    models = [name for name in catalog.suites["standard"] if catalog.entries[name].parameters]
+    arguments = ("--select", os.environ.get("SELECT") or ",".join(models), *ONE_GPU)
+    eager, compiled = (Result.model_validate(run_result(*arguments, *more)) for more in ((), ("--compile",)))
+    for row, other in zip(eager.rows, compiled.rows, strict=True):
+        if row.status != "ok":
+            yield row.name, row.status, row.reason, False if row.status == "failed" else None
+            continue
+        telemetry = row.devices[0].telemetry
+        alike = other.status == "ok" and other.batch_size == row.batch_size
+        facts = [
+            "busy " + shown(telemetry and telemetry.mean_utilization_pct, "{:.0f}%"),
+            "share of peak " + shown(share_of_peak_pct(row, eager.machine), "{:.0f}%"),
+            "syncs a step " + shown(syncs(row), "{:.1f}"),
+            f"compiled {other.perf / row.perf:.2f} times"
+            if alike
+            else f"compiled: {other.reason or 'at another batch'}",
+        ]
+        yield row.name, f"{row.perf:.4g} {row.unit}", ", ".join(facts), other.status != "failed"
+
+
+if __name__ == "__main__":
+    count_syncs(sys.argv[1], int(sys.argv[2]), sys.argv[3] or None)
