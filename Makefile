@@ -16,7 +16,7 @@ TAG = $(RELEASE)-$(FLAVOUR)
 # A second name for the image.
 IMAGE ?= $(if $(filter cuda,$(FLAVOUR)),bench)
 
-.PHONY: help install run test quick lint lint-files image smoke push host dist check-install site version pin wheels gpu-check
+.PHONY: help install run test quick lint lint-files image smoke push host dist check-install site version pin wheels gpu-check measure endurance
 
 help:
 	@echo 'make run         install into .venv, then bench run $$(ARGS)'
@@ -31,6 +31,8 @@ help:
 	@echo 'make dist        build the wheel, into dist/'
 	@echo 'make check-install   install the wheel and the git checkout afresh, and run each'
 	@echo 'make site        build docs/ as a site, into build/site'
+	@echo 'make measure     bench against its baselines; leave the machine idle'
+	@echo 'make endurance   100 seeded faults through the command line'
 	@echo 'make gpu-check   the GPU tests, then full-size rows'
 	@echo 'make wheels      fetch what gpu-check needs on a machine with torch and no network'
 	@echo 'make pin         write requirements/ from pyproject.toml'
@@ -46,6 +48,12 @@ test: install
 
 quick: install
 	$(BIN)/python -m pytest -m "not slow and not container" $(ARGS)
+
+measure: install
+	$(BIN)/python -m tests.measure $(ARGS)
+
+endurance: install
+	$(BIN)/python -m tests.endurance.campaign $(ARGS)
 
 lint: install
 	$(BIN)/ruff check

@@ -5,7 +5,7 @@ set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 
 out=${OUT:-results/gpu-check}
-read -ra parts <<<"${PARTS:-tests info rows}"
+read -ra parts <<<"${PARTS:-tests info rows peaks accuracy models suites}"
 read -ra extras <<<"${EXTRAS:-workloads jax dev}"
 rows=(--suite all)
 [ -z "${SELECT:-}" ] || rows=(--select "$SELECT")
@@ -14,7 +14,8 @@ die() { echo "gpu-check: $2" >&2; exit "$1"; }
 has_torch() { "$1" -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec("torch"))' 2>/dev/null; }
 
 for part in "${parts[@]}"; do
-    [[ $part =~ ^(tests|info|rows)$ ]] || die 2 "PARTS takes tests, info and rows, not '$part'."
+    [[ $part =~ ^(tests|info|rows|peaks|accuracy|models|suites)$ ]] ||
+        die 2 "PARTS takes tests, info, rows, peaks, accuracy, models and suites, not '$part'."
 done
 
 # Unless another Python is named, a finished .venv comes first: it has the pinned versions.
@@ -51,6 +52,7 @@ for part in "${parts[@]}"; do
         tests) command=(pytest -m gpu) ;;
         info) command=(appliance info) ;;
         rows) command=(appliance run --size full "${rows[@]}" --output "$out" "$@") ;;
+        *) command=(tests.measure "$part") ;;
     esac
     { echo "== ${command[*]}"; "$python" -m "${command[@]}"; } 2>&1 | tee -ai "$out/gpu-check.log" || failed+=("$part")
 done

@@ -34,16 +34,16 @@ def list_(
         print_json(rows)
         return
 
-    from appliance.report.text import NONE, console, plain, say, show_table, table
+    from appliance.report.text import NONE, plain
 
+    # Laid out here, since rich takes longer over a table of this length than all the rest of the command.
     columns = ("name", "unit", "plan", "batch_size", "precision", "weight", "tags")
-    listing = table(columns, left=("name", "unit", "plan", "precision", "tags"))
-    for row in rows:
-        cells = row | {"tags": " ".join(row["tags"]), "weight": f"{row['weight']:g}"}
-        listing.add_row(*(plain(cells[column] or NONE) for column in columns))
-    out = console()
-    show_table(out, listing)
-    say(out, f"\nSuites: {', '.join(f'{name} ({len(members)})' for name, members in catalog.suites.items())}")
+    cells = [row | {"tags": " ".join(row["tags"]), "weight": f"{row['weight']:g}"} for row in rows]
+    lines = [list(columns), *([plain(row[column] or NONE).plain for column in columns] for row in cells)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+    print(f"\nSuites: {', '.join(f'{name} ({len(members)})' for name, members in catalog.suites.items())}")
 
 
 def info(json: Json = False) -> None:

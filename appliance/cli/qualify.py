@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Format = Literal["table", "html", "json", "junit"]
 VERDICT_FILE = "verdict.json"
 FOR_A_NEW_RUN = (
-    *("burn", "exclude", "config", "device", "gpus", "workers", "nodes", "node_rank", "rendezvous"),
+    *("burn", "exclude", "config", "gpus", "workers", "nodes", "node_rank", "rendezvous"),
     *("size", "duration", "timeout", "run_name", "resume"),
 )
 

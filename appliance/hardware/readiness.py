@@ -88,7 +88,10 @@ def explain_no_gpu(
 
 
 def _install(build: str, in_image: bool) -> str:
-    return f"run bench from a checkout with {build}" if in_image else f"install {build}"
+    if not in_image:
+        return f"install {build}"
+    variant = "rocm" if "ROCm" in build else "cuda12" if "CUDA 12" in build else "cuda"
+    return f"use the {variant} image (`make image VARIANT={variant}`), which has {build}"
 
 
 def _wrong_build(wanted: Kind | None, torch_kind: Kind, present: set[Kind], in_image: bool) -> str | None:

@@ -57,7 +57,7 @@ def test_no_nvidia_driver(sysroot):
 @pytest.mark.parametrize(
     ("driver", "runtime", "remedy"),
     [
-        ("570.148.08", "13.0", "to 580 or later, or run bench from a checkout with a CUDA 12.6 build"),
+        ("570.148.08", "13.0", "to 580 or later, or use the cuda12 image"),
         ("470.57.02", "13.0", "to 580 or later. "),
         ("470.57.02", "12.6", "to 525 or later. "),
     ],
@@ -115,7 +115,7 @@ def test_the_other_vendors_card(sysroot):
     sysroot.amd_card(passed_in=False)
     message = explain()
     assert "has an AMD GPU, but this image's torch is built for NVIDIA GPUs only" in message
-    assert "from a checkout with a ROCm build of torch" in message
+    assert "use the rocm image" in message
 
 
 def test_the_other_vendor_was_asked_for(sysroot):

@@ -4,7 +4,7 @@ import importlib
 import sys
 
 PARTS = ("accuracy", "overhead", "supervisor", "loader", "intervals", "recorded")
-ON_REQUEST = ("peaks", "rows", "suites")  # `make gpu-check` runs these
+ON_REQUEST = ("peaks", "models", "suites")  # `make gpu-check` runs these
 
 
 def main(parts):

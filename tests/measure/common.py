@@ -1,5 +1,6 @@
 """What the measurements share."""
 
+import os
 import subprocess
 import tempfile
 import time
@@ -36,6 +37,7 @@ def run_rows(*arguments, config=None):
 
 
 def wall_s(command):
-    start_s = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True, cwd=ROOT)
+    """With bytecode kept, as it is in an installed package."""
+    env, start_s = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}, time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True, cwd=ROOT, env=env)
     return time.perf_counter() - start_s

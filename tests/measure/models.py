@@ -46,7 +46,7 @@ def syncs(row):
     command = [
         sys.executable,
         "-m",
-        "tests.measure.rows",
+        "tests.measure.models",
         row.name,
         str(row.batch_size or 1),
         row.precision or "",
