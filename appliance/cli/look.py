@@ -39,7 +39,10 @@ def list_(
     # Laid out here, since rich takes longer over a table of this length than all the rest of the command.
     columns = ("name", "unit", "plan", "batch_size", "precision", "weight", "tags")
     cells = [row | {"tags": " ".join(row["tags"]), "weight": f"{row['weight']:g}"} for row in rows]
-    lines = [list(columns), *([plain(row[column] or NONE).plain for column in columns] for row in cells)]
+    lines = [
+        [column.removesuffix("_size") for column in columns],
+        *([plain(row[column] or NONE).plain for column in columns] for row in cells),
+    ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(map(str.ljust, line, widths)).rstrip())

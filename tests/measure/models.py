@@ -9,9 +9,9 @@ import sys
 import warnings
 
 import torch
-from appliance.hardware.peaks import whole_card
 
 from appliance.catalog.load import load_catalog
+from appliance.hardware.peaks import whole_card
 from appliance.results.model import Result
 from appliance.worker.loading import load
 from tests.measure.common import ONE_GPU, run_result, scratch
