@@ -34,14 +34,14 @@ def list_(
         print_json(rows)
         return
 
-    from appliance.report.text import NONE, plain
+    from appliance.report.printable import printable
 
     # Laid out here, since rich takes longer over a table of this length than all the rest of the command.
     columns = ("name", "unit", "plan", "batch_size", "precision", "weight", "tags")
     cells = [row | {"tags": " ".join(row["tags"]), "weight": f"{row['weight']:g}"} for row in rows]
     lines = [
         [column.removesuffix("_size") for column in columns],
-        *([plain(row[column] or NONE).plain for column in columns] for row in cells),
+        *([printable(row[column] or "-") for column in columns] for row in cells),
     ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:

@@ -2,13 +2,14 @@
 
 import math
 import sys
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import IO, Literal
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+from appliance.report.printable import printable
 
 WIDTH = 120
 NONE = "-"
@@ -23,12 +24,7 @@ def console(file: IO[str] | None = None) -> Console:
 
 
 def plain(text: object, style: str = "") -> Text:
-    """`text` with its control characters shown, so that none can drive the terminal."""
-    shown = (
-        repr(character)[1:-1] if unicodedata.category(character) in ("Cc", "Cf", "Cs") else character
-        for character in str(text)
-    )
-    return Text("".join(shown), style=style)
+    return Text(printable(text), style=style)
 
 
 def say(out: Console, text: str = "", style: str = "") -> None:

@@ -3,7 +3,6 @@
 import json
 import os
 import pty
-import resource
 import subprocess
 import sys
 import tempfile
@@ -49,9 +48,11 @@ def supervise(folder, seconds):
         outcome = run(options, view)
     assert outcome.exit_code == 0, outcome.result.rows[0].reason
     (start_s, start_cpu_s), (end_s, end_cpu_s) = marks
+    # getrusage would count the parent's memory from before the exec.
+    peak_kib = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
     used = {
         "cpu": (end_cpu_s - start_cpu_s) / (end_s - start_s),
-        "mib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        "mib": peak_kib / 1024,
         "mb": sum(path.stat().st_size for path in outcome.folder.rglob("*.json")) / 1e6,
     }
     print(json.dumps(used))
