@@ -100,7 +100,7 @@ def test_one_bad_device_leaves_the_others_figures(tmp_path):
         tmp_path,
         crash={"params": {"fault": "raise", "once": str(tmp_path / "crash")}},
         hang={"params": {"fault": "hang", "once": str(tmp_path / "hang")}, "timing": {"timeout_s": 10}},
-        memory={"params": {"fault": "cublas", "once": str(tmp_path / "memory")}},
+        hungry={"params": {"fault": "cublas", "once": str(tmp_path / "hungry")}},
         server={"params": {"fault": "kill-server", "once": str(tmp_path / "server"), "loader": True}},
         last={},
     )
@@ -110,7 +110,7 @@ def test_one_bad_device_leaves_the_others_figures(tmp_path):
         assert row["score"] == pytest.approx(row["perf"])
         bad = next(worker for worker in row["devices"] if worker["status"] == "failed")
         assert row["reason"].startswith(f"CPU {bad['device']}: ")
-    assert (rows["memory"]["fail"], rows["memory"]["n"], rows["memory"]["batch_size"]) == (0, 2, 4)
+    assert (rows["hungry"]["fail"], rows["hungry"]["n"], rows["hungry"]["batch_size"]) == (0, 2, 4)
     assert "the process that starts workers was killed" in rows["server"]["reason"]
     assert rows["last"]["status"] == "ok"
 

@@ -38,7 +38,12 @@ HALVES = {
         "exact_precision": True,
         "params": {"model": "plain"},
     }
-    for strategy, precision in (("zero2", "bf16"), ("fsdp", "bf16-weights"), ("fsdp", "fp16"))
+    for strategy, precision in (
+        ("zero2", "bf16"),
+        ("zero2", "fp16"),
+        ("fsdp", "bf16-weights"),
+        ("fsdp", "fp16"),
+    )
 }
 
 

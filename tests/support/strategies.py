@@ -64,6 +64,10 @@ def local_size(tensor):
 
 def run(config, ctx):
     name = config.model
+    if ctx.strategy == "zero2" and ctx.precision.name == "fp16":  # DeepSpeed refuses it on most CPUs
+        from deepspeed.accelerator import get_accelerator
+
+        get_accelerator().is_fp16_supported = lambda: True
     trainer = Trainer(ctx, lambda: build(name), adamw(**OPTIONS), max_grad_norm=config.max_grad_norm)
     trainer.model.eval()  # no dropout
     start, reference = whole(trainer.model), build(name).eval()
