@@ -14,7 +14,8 @@ Cell = Callable[[Row], str]
 
 
 def in_grid(row: Row) -> bool:
-    return bool(row.definition.get("latency")) or _counts_devices(row)
+    by_batch = row.definition.get("latency") and row.requested_batch_size is not None
+    return bool(by_batch) or _counts_devices(row)
 
 
 def show_grids(out: Console, rows: Sequence[Row], star: Callable[[Row], str]) -> None:
@@ -124,7 +125,7 @@ def _scaling_lines(rows: Sequence[Row]) -> Iterator[tuple[str, Cell]]:
     yield "sem%", lambda row: percent(row.sem_pct)
     yield "p50 ms", _field("latency_ms", "p50")
     if rows[0].definition["devices"] != 1:
-        yield "speed-up (efficiency)", _speedup
+        yield "speed-up (eff.)", _speedup
 
 
 def _training(out: Console, title: str, rows: Sequence[Row], star: Callable[[Row], str]) -> None:

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from appliance import __version__
+from appliance.catalog.load import load_catalog
 from tests.hardware.fakes import FAKE_NVML, Sysroot, h100, nvml_env
 
 pytestmark = pytest.mark.container
@@ -52,14 +53,16 @@ def assert_not_ready(done, *phrases):
 
 
 def test_every_row_runs_with_no_network_no_mount_and_the_default_shared_memory(start, image, tmp_path):
-    names = [entry["name"] for entry in json.loads(start("list", "--suite", "all", "--json").wait().stdout)]
+    names = list(load_catalog(devices=2).entries)
     container = start(*ON_CPU, "--workers", "2", "--suite", "all", "--duration", "0.2")
     done = container.wait()
     assert done.code == 0
 
     table = [line.split() for line in done.stdout.splitlines()]
     assert any(set(COLUMNS) <= set(words) for words in table)
-    assert set(names) <= {words[0].rstrip("*") for words in table if words}
+    in_grids = ("infer-", "llm-prefill", "llm-decode", "scaling-")
+    listed = {name for name in names if not name.startswith(in_grids)}
+    assert listed <= {words[0].rstrip("*") for words in table if words}
     assert "/results is not mounted" in done.said
     assert "docker cp" in done.said
 
