@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 
 EXAMPLES = """\b
 Examples:
-  bench run                                    the standard suite on every GPU
-  bench run --select resnet50,'bert-*'         some benchmarks, by name, tag or glob
-  bench run --gpus 0,1 --repeat 3              error bars from three launches, on two GPUs
-  bench run --device cpu                       tiny rows, to try bench with no GPU
-  bench run --config mine.yaml                 your own workloads
-  bench run --run-name nightly --resume        finish an interrupted run
-  bench run --nodes 2 --node-rank 0 --rendezvous node0:29500      and rank 1 on the other node
+  bench run                               the standard suite on every GPU
+  bench run --select resnet50,'bert-*'    some rows, by name, tag or glob
+  bench run --gpus 0,1 --repeat 3         error bars from three launches
+  bench run --device cpu                  tiny rows, to try it with no GPU
+  bench run --config mine.yaml            your own workloads
+  bench run --run-name nightly --resume   finish an interrupted run
+  bench run --nodes 2 --node-rank 0 --rendezvous node0:29500
 """
 
 

@@ -25,9 +25,8 @@ def stuck_run(folder):
     return running, config
 
 
-@pytest.mark.parametrize(
-    ("number", "code"), [(signal.SIGINT, 130), pytest.param(signal.SIGTERM, 143, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_saves_and_reports_the_finished_rows(tmp_path, number, code):
     running, _ = stuck_run(tmp_path)
     os.killpg(running.process.pid, number)  # as a terminal does

@@ -36,6 +36,7 @@ def test_an_unwritable_output_folder(tmp_path, output):
     refused(run(tmp_path, "--output", output), 3, f"Cannot write results to {output}")
 
 
+@pytest.mark.slow
 def test_wrong_workloads_and_params_are_all_named(tmp_path):
     (tmp_path / "broken.py").write_text("def run(:\n")
     (tmp_path / "empty.py").write_text("")
