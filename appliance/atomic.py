@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import secrets
 import shutil
 from pathlib import Path
@@ -10,10 +11,18 @@ from pathlib import Path
 ONLY_IN_PLACE = (errno.EBUSY, errno.EACCES, errno.EPERM, errno.EROFS)
 
 
+def is_descriptor(path: Path) -> bool:
+    """Whether the path names a stream that the shell has opened, such as /dev/stdout."""
+    return bool(re.fullmatch(r"/dev/(stdout|stderr)|/(dev|proc/self)/fd/\d+", str(path.absolute())))
+
+
 def replace_file(path: Path, data: bytes) -> None:
     """A link is followed, and the file keeps its mode. A device or a pipe is simply written to."""
-    is_descriptor = path.absolute().parts[1:3] in (("dev", "stdout"), ("dev", "stderr"), ("dev", "fd"))
-    if is_descriptor or (path.exists() and not (path.is_file() and os.access(path, os.W_OK))):
+    if is_descriptor(path):
+        with path.open("ab") as stream:  # it may lead to a log that the shell has opened with >>
+            stream.write(data)
+        return
+    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
         path.write_bytes(data)
         return
     target = Path(os.path.realpath(path))

@@ -3,11 +3,13 @@
 import contextlib
 import json
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from appliance.decimals import refuse_ambiguous
 from appliance.errors import UsageError
 
 # Each is far above real use: the built-in catalog has a few thousand values, nested six deep.
@@ -40,8 +42,13 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_whole)
 
 
 def read_yaml(path: Path, *, trusted: bool = False, as_text: bool = False) -> Any:
-    """Unless it is `trusted`, the file is measured first, since libyaml crashes on very deep nesting."""
-    text = _read_text(path)
+    """The file as plain data. Only bench's own files are `trusted`."""
+    text = path.read_text(encoding="utf-8") if trusted else _read_text(path)
+    return parse_yaml(text, path, trusted=trusted, as_text=as_text)
+
+
+def parse_yaml(text: str, path: Path, *, trusted: bool = False, as_text: bool = False) -> Any:
+    """Unless it is `trusted`, the text is measured first, since libyaml crashes on very deep nesting."""
     try:
         if not trusted:
             _measure(text)
@@ -49,7 +56,7 @@ def read_yaml(path: Path, *, trusted: bool = False, as_text: bool = False) -> An
         root = loader.get_single_node()
         if root is None:
             return None
-        _check(root)
+        _check(root, check_points=not (trusted or as_text))
         return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in str(error.problem):  # libyaml's own limit, which it meets while looking ahead
@@ -59,7 +66,9 @@ def read_yaml(path: Path, *, trusted: bool = False, as_text: bool = False) -> An
         hint = " Indent with spaces, not tabs." if has_tab else ""
         raise UsageError(f"{path}, line {place + 1}: not valid YAML: {error.problem}.{hint}") from None
     except yaml.YAMLError as error:
-        raise UsageError(f"{path} is not UTF-8 or UTF-16 text: {str(error).splitlines()[0]}.") from None
+        raise UsageError(
+            f"{path} is not plain text, or is cut short: {str(error).splitlines()[0]}."
+        ) from None
     except ValueError as error:
         raise UsageError(f"{path}: {error}.") from None
     except (LookupError, AttributeError, TypeError):  # PyYAML does not check a value against its own tag
@@ -67,17 +76,17 @@ def read_yaml(path: Path, *, trusted: bool = False, as_text: bool = False) -> An
 
 
 def _read_text(path: Path) -> str:
-    """Without what pasting from a page or a chat adds: no-break spaces, and a Markdown fence."""
+    """The file's text, without what pasting from a page or a chat adds: no-break spaces, and a fence."""
+    from bs4.dammit import UnicodeDammit
+
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise UsageError(f"{path} is larger than {MAX_BYTES // 1024} KiB.")
-        text = data.decode(json.detect_encoding(data))
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeError as error:
-        raise UsageError(f"{path} is not UTF-8 or UTF-16 text: {error}.") from None
+    if len(data) > MAX_BYTES:
+        raise UsageError(f"{path} is larger than {MAX_BYTES // 1024} KiB.")
+    text = UnicodeDammit(data, [json.detect_encoding(data), "windows-1252"]).unicode_markup or ""
     return re.sub(r"(?m)^```\w*(?=\r?$)", "", text.replace("\N{NO-BREAK SPACE}", " "))
 
 
@@ -94,8 +103,8 @@ def _measure(text: str) -> None:
                 raise ValueError(f"more than {MAX_VALUES:,} values")
 
 
-def _check(root: yaml.Node) -> None:
-    """Refuse a repeated key, of which YAML would silently keep the last, and runaway aliases."""
+def _check(root: yaml.Node, *, check_points: bool) -> None:
+    """Refuse runaway aliases, ambiguous numbers, and a repeated key, of which YAML keeps the last."""
     pending, characters = [(root, 0)], 0
     for _ in range(MAX_VALUES + 1):
         if not pending:
@@ -105,9 +114,13 @@ def _check(root: yaml.Node) -> None:
             raise ValueError(f"nested more than {MAX_DEPTH} deep")
         if isinstance(node, yaml.ScalarNode):
             characters += len(node.value)
+            # A program writes 1.125 for a decimal, and never 3.600.
+            if check_points and node.tag.endswith(":float") and node.value.endswith("0"):
+                _refuse_ambiguous(node.value, node)
         elif isinstance(node, yaml.SequenceNode):
             pending += [(item, depth + 1) for item in node.value]
         elif isinstance(node, yaml.MappingNode):
+            _refuse_split_numbers(node)
             seen = set()
             for key, value in node.value:
                 if not isinstance(key, yaml.ScalarNode):
@@ -120,3 +133,18 @@ def _check(root: yaml.Node) -> None:
         if characters > MAX_CHARACTERS:
             raise ValueError(f"more than {MAX_CHARACTERS >> 20} MiB of text once aliases are expanded")
     raise ValueError(f"more than {MAX_VALUES:,} values once aliases are expanded")
+
+
+def _refuse_split_numbers(mapping: yaml.MappingNode) -> None:
+    """Between braces, YAML reads `{a: 2,500}` as `a: 2` and a key 500 with no value."""
+    for (_, value), (next_key, next_value) in pairwise(mapping.value):
+        touches = value.end_mark.index + 1 == next_key.start_mark.index
+        if mapping.flow_style and touches and next_value.value == "" and isinstance(value.value, str):
+            _refuse_ambiguous(f"{value.value},{str(next_key.value).partition(' ')[0]}", value)
+
+
+def _refuse_ambiguous(text: str, node: yaml.Node) -> None:
+    try:
+        refuse_ambiguous(text)
+    except ValueError as error:
+        raise ValueError(f"line {node.start_mark.line + 1}: {error}") from None

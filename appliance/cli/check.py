@@ -36,7 +36,7 @@ def check(
     from appliance.judge.qualify.spec import Spec, load_spec
 
     form = chosen_format(format_, json, output, get_args(Format))
-    check_target(output, [])
+    check_target(output, [], [spec])
     order = load_spec(spec) if spec else Spec()
     verdict = check_now(*glance(), order)
     if form == "json":

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from appliance import __version__
+from appliance.decimals import refuse_ambiguous
 
 CHOOSING = "What to run"
 
@@ -48,6 +49,15 @@ def _show_version(context: typer.Context, asked: bool) -> None:
 Version = Annotated[
     bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
 ]
+
+
+def seconds(text: str) -> float:
+    """The value of a flag that takes a time."""
+    try:
+        refuse_ambiguous(text.strip())
+        return float(text)
+    except ValueError as error:
+        raise typer.BadParameter(f"{error}.") from None
 
 
 def json_text(document: Any) -> str:

@@ -1,14 +1,15 @@
 """Where the commands write, and in which format."""
 
 import io
+import os
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from appliance.atomic import replace_file
+from appliance.atomic import is_descriptor, replace_file
 from appliance.errors import NotReadyError, UsageError
 
 if TYPE_CHECKING:
@@ -28,7 +29,6 @@ FOREIGN_ENDINGS = (
     *(".pdf", ".doc", ".docx", ".odt", ".rtf", ".tex", ".ppt", ".pptx", ".png", ".jpg", ".jpeg", ".svg"),
     *(".xls", ".xlsx", ".ods", ".tsv", ".parquet", ".yaml", ".yml", ".toml", ".jsonl", ".zip", ".gz"),
 )
-KEPT_FOLDERS = ("samples", "logs", "nodes")  # of a run
 
 Output = Annotated[Path | None, typer.Option(metavar="FILE", help="Default: standard output.")]
 JsonFormat = Annotated[bool, typer.Option("--json", help="The same as --format json.")]
@@ -56,23 +56,56 @@ def chosen_format(asked: str | None, json: bool, output: Path | None, known: Col
     return chosen
 
 
-def check_target(output: Path | None, runs: Sequence[Path]) -> None:
-    """Refuse to write over what a run has measured. Call it after the runs have been loaded."""
-    from appliance.results.store import RESULT_FILE, result_path
-
+def check_target(output: Path | None, runs: Sequence[Path], files: Iterable[Path | None] = ()) -> None:
+    """Refuse an output that would destroy something. `runs` and `files` are what the command reads."""
     try:
-        if output is None or not output.is_file():
-            return
-        results, target = [result_path(run) for run in runs], output.resolve()
-        kept = [folder.parent / RESULT_FILE for folder in target.parents if folder.name in KEPT_FOLDERS]
-        if (
-            target.name == RESULT_FILE
-            or any(map(target.samefile, results))
-            or any(result.is_file() for result in kept)
-        ):
-            raise UsageError(f"--output {output} would overwrite a run's result. Choose another name.")
+        if output is not None and (loss := _loss(output, runs, list(filter(None, files)))):
+            raise UsageError(f"--output {output} would overwrite {loss}. Choose another name.")
     except OSError as error:
         raise NotReadyError(f"Cannot write {output}: {error.strerror}.") from None
+
+
+def _loss(output: Path, runs: Sequence[Path], files: Sequence[Path]) -> str | None:
+    """What writing to `output` would destroy."""
+    from appliance.results.store import RESULT_FILE
+
+    target = Path(os.path.realpath(output))
+    if target.name == RESULT_FILE and (target.exists() or (target.parent / "samples").is_dir()):
+        return "a run's result"
+    if not output.is_file():
+        return None
+    if _is_part_of_a_run(target, runs):
+        return "a run's result"
+    if read := next((file for file in files if _is_same(target, file)), None):
+        return f"{read}, which this command reads"
+    if target.suffix.lower() in BY_SUFFIX or is_descriptor(output) or not target.stat().st_size:
+        return None
+    return f"{target}, and bench replaces only files that end in {', '.join(BY_SUFFIX)}"
+
+
+def _is_part_of_a_run(target: Path, runs: Sequence[Path]) -> bool:
+    """Whether the file is a result of `runs`, under any name, or the samples or log of any run."""
+    from appliance.results.store import RESULT_FILE, RUN_SUBFOLDERS, result_path
+
+    results = [result_path(run) for run in runs]
+    if any(_is_same(target, result) for result in results):
+        return True
+    for folder in (parent.parent for parent in target.parents if parent.name in RUN_SUBFOLDERS):
+        if (folder / RESULT_FILE).is_file() or any(_is_same(folder, result.parent) for result in results):
+            return True
+    return target.stat().st_nlink > 1 and any(
+        _is_same(target, file)
+        for result in results
+        for name in RUN_SUBFOLDERS
+        for file in (result.parent / name).rglob("*")
+    )
+
+
+def _is_same(first: Path, second: Path) -> bool:
+    try:
+        return first.samefile(second)
+    except OSError:
+        return False
 
 
 def write(output: Path | None, text: str) -> None:

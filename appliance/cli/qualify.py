@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Literal, get_args
 import typer
 
 from appliance.cli import run as flags
-from appliance.cli.common import CHOOSING, Config, Exclude, Verbose
+from appliance.cli.common import CHOOSING, Config, Exclude, Verbose, seconds
 from appliance.cli.output import JsonFormat, check_target, chosen_format, show, write
 from appliance.errors import UsageError
+from appliance.words import encodable
 
 if TYPE_CHECKING:
     from appliance.judge.qualify.model import Verdict
+    from appliance.judge.qualify.spec import Spec
 
 Format = Literal["table", "html", "markdown", "json", "junit", "prometheus"]
 VERDICT_FILE = "verdict.json"
@@ -64,7 +66,10 @@ def qualify(
     burn: Annotated[
         float | None,
         typer.Option(
-            metavar="S", help="Seconds that all the burns share. Default: 120.", rich_help_panel="How"
+            metavar="S",
+            help="Seconds that all the burns share. Default: 120.",
+            rich_help_panel="How",
+            parser=seconds,
         ),
     ] = None,
     exclude: Exclude = None,
@@ -94,7 +99,7 @@ def qualify(
     from appliance.judge.qualify.model import EXIT_CODES
     from appliance.judge.qualify.spec import Spec, load_spec
     from appliance.judge.qualify.standard import SUITE, burn_s, rows_for
-    from appliance.results.store import runs_in
+    from appliance.results.search import find_runs
 
     target = output if runs else None
     form = chosen_format(format_, json, target, get_args(Format))
@@ -104,15 +109,21 @@ def qualify(
         raise UsageError(
             f"--{given[0].replace('_', '-')} is for a new run. To judge an existing run, leave it out."
         )
-    if write_spec and (len(runs_in(runs or [])) > 1 or os.path.lexists(write_spec)):
+    saved = find_runs(runs or []).runs
+    if write_spec and (len(saved) > 1 or os.path.lexists(write_spec)):
         raise UsageError("--write-spec takes one run, and the name of a file that does not exist yet.")
+    if write_spec and output and os.path.realpath(write_spec) == os.path.realpath(output):
+        raise UsageError(f"--write-spec and --output both name {output}. Give each its own name.")
+    if output and not runs and os.path.isfile(output):  # noqa: PTH113 (Path.is_file can raise)
+        raise UsageError(f"For a new run, --output is the folder for results, and {output} is a file.")
+    check_target(target, [*saved, *filter(None, [baseline])], [spec])
     order = load_spec(spec) if spec else Spec()
     good = judge.load_baseline(baseline, order)
 
     if runs:
         verdict = judge.qualify(runs, order, good)
-        runs = runs_in(runs)
-        check_target(target, [*runs, *filter(None, [baseline])])
+        unread = {one.run for one in verdict.unread}
+        runs = [run for run in saved if encodable(run) not in unread]
         _show(verdict, runs, form, target, verbose=verbose)
     else:
         from appliance.catalog.load import load_catalog
@@ -148,7 +159,7 @@ def qualify(
         )
         ran = flags.perform(options, sys.stdout if form == "table" else sys.stderr)
         runs = [ran.folder]
-        verdict = judge.qualify(runs, order, good, known_rows=order.named_rows())
+        verdict = judge.qualify(runs, order, good, known_rows=order.named_rows(), new_run=True)
         _keep(verdict, ran.folder)
         if form == "table":
             print()
@@ -158,10 +169,22 @@ def qualify(
     if write_spec and verdict.verdict == "FAIL":
         print("No spec is written from a run that fails.", file=sys.stderr)
     elif write_spec:
-        from appliance.judge.qualify.baseline import starting_spec
-
-        write(write_spec, starting_spec(judge.known_good(runs[0], order, "the start of a spec"), order))
+        _write_spec(write_spec, runs[0], order)
     raise typer.Exit(EXIT_CODES[verdict.verdict])
+
+
+def _write_spec(file: Path, run: Path, given: "Spec") -> None:
+    from appliance.judge.qualify.evidence import read_nodes
+    from appliance.judge.qualify.starting_spec import starting_spec
+    from appliance.report.printable import printable
+
+    first, *others = read_nodes(run)
+    text = starting_spec(first, given, others)
+    if os.path.lexists(file):  # a run takes minutes, and its other nodes may share the folder
+        print(printable(f"No spec is written, as {file} has appeared since the start."), file=sys.stderr)
+        return
+    write(file, text)
+    print(printable(f"The spec is written to {file}. Read the comments at its top."), file=sys.stderr)
 
 
 def _show(

@@ -1,7 +1,5 @@
 """`bench rank`."""
 
-import re
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,13 +10,11 @@ from typer.core import TyperCommand
 
 from appliance.cli.common import json_text
 from appliance.cli.output import FORMAT_HELP, JsonFormat, Output, check_target, chosen_format, show, write
+from appliance.cli.prices import read_prices, split_price
 from appliance.errors import UsageError
 from appliance.words import counted, encodable
 
 Format = Literal["table", "html", "markdown", "csv", "json"]
-
-NUMBERS = re.compile(r"-?[\d.,]*\d[\d.,]*")
-PRICE = re.compile(r"(0|[1-9]\d{0,14})?(\.\d{1,20})?")  # no leading zero, which `2,05` would leave
 
 EXAMPLES = """\b
 Examples:
@@ -34,7 +30,7 @@ class RankCommand(TyperCommand):
         spelled: list[str] = []
         for word in args:
             after_price = spelled[-2:-1] == ["--price"] or "".join(spelled[-1:]).startswith("--price=")
-            spelled += ["--price", word] if after_price and NUMBERS.fullmatch(word) else [word]
+            spelled += ["--price", word] if after_price and split_price(word) else [word]
         return super().parse_args(ctx, spelled)
 
 
@@ -68,21 +64,12 @@ def rank(
         write(output, writers[form](ranking))
 
 
-def _prices(given: Sequence[str], runs: int) -> list[float]:
-    words = [word.strip() for option in given for word in option.split(",")]
-    has_comma = len(words) > len(given)
-    hint = " A comma separates prices: write decimals with a point, as in 2.50." if has_comma else ""
-    if len(words) != runs:
-        counts = f"{counted(len(words), 'price')} for {counted(runs, 'run')}"
-        raise UsageError(f"--price has {counts}. Give one for each run, in order.{hint}")
-    if has_comma and len(given) > 1:  # `2,50 3` would pass for three prices
-        raise UsageError(f"Give the prices as one list, or one to each --price. Do not mix the two.{hint}")
-    for word in words:
-        if not word or not PRICE.fullmatch(word) or float(word) == 0:
-            raise UsageError(f"--price must be a number above 0, such as 2.50, not {word!r}.{hint}")
-    if re.fullmatch(r"\d+,\d\d", given[0]):  # for two runs, the count cannot tell
-        print(f"--price {given[0]} is read as two prices, {words[0]} and {words[1]}.", file=sys.stderr)
-    return [float(word) for word in words]
+def _prices(words: Sequence[str], runs: int) -> list[float]:
+    prices = read_prices(words, takes_several=True)
+    if len(prices) != runs:
+        counts = f"{counted(len(prices), 'price')} for {counted(runs, 'run')}"
+        raise UsageError(f"--price has {counts}. Give one for each run, in order.")
+    return prices
 
 
 def _labels(names: Sequence[str], paths: Sequence[Path]) -> list[str]:

@@ -1,7 +1,8 @@
 """`bench report`."""
 
-import math
+import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
@@ -9,6 +10,7 @@ import typer
 
 from appliance.cli.common import json_text
 from appliance.cli.output import FORMAT_HELP, JsonFormat, Output, check_target, chosen_format, show, write
+from appliance.cli.prices import read_prices
 from appliance.errors import UsageError
 
 if TYPE_CHECKING:
@@ -19,45 +21,58 @@ if TYPE_CHECKING:
 Format = Literal["table", "html", "json", "csv", "markdown", "junit", "prometheus", "multi-gpu"]
 
 EXAMPLES = """\b
+Exit 4: an archive or a damaged run was left out.
 Examples:
   bench report results/nightly                           the table
-  bench report results/* --output history.html           each row's trend over the runs
+  bench report results --output history.html             each row's trend over the runs
   bench report results/nightly --format markdown         for a pull request or a job summary
   bench report results/offer --price 84000               the price per point of the Score
 """
 
 
 def report(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders, or their result.json.")],
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="Runs, their result.json, or folders of runs.")
+    ],
     format_: Annotated[Format | None, typer.Option("--format", help=FORMAT_HELP)] = None,
     output: Output = None,
     price: Annotated[
-        float | None, typer.Option(metavar="P", help="The machine's price or rent, in any currency.")
+        str | None, typer.Option(metavar="P", help="The machine's price or rent, in any currency.")
     ] = None,
     json: JsonFormat = False,
 ) -> None:
     """Show saved runs, or export them."""
+    from appliance.judge.qualify.model import EXIT_CODES
+    from appliance.report.printable import printable
+    from appliance.results.search import find_runs, read_or_unread
     from appliance.results.store import load_result, result_path
 
     form = chosen_format(format_, json, output, get_args(Format))
-    if price is not None and not 0 < price < math.inf:
-        raise UsageError(f"--price must be a number above 0, not {price:g}.")
-    if price is not None and (len(runs) > 1 or form in ("multi-gpu", "prometheus")):
+    amount = None if price is None else read_prices([price], takes_several=False)[0]
+    found = find_runs(runs)
+    if amount and (len(found.runs) > 1 or form in ("multi-gpu", "prometheus")):
         raise UsageError(
             "--price needs exactly one run. The formats multi-gpu and prometheus do not take it."
         )
-    loaded = [(result_path(run).parent, load_result(run)) for run in runs]
-    check_target(output, runs)
+    check_target(output, found.runs)
+    results, unread = found.keep_readable(map(partial(read_or_unread, load_result), found.runs), runs)
+    loaded = [(result_path(run).parent, result) for run, result in results]
+    left_out = [f"Left out: {one.reason}" for one in unread]
     if form == "table":
-        show(output, lambda out: _tables(out, loaded, price))
+        show(output, lambda out: _tables(out, loaded, amount, left_out))
     else:
-        write(output, _export(form, loaded, price))
+        write(output, _export(form, loaded, amount, left_out))
+    for line in left_out if output or form != "table" else ():
+        print(printable(line), file=sys.stderr)
+    raise typer.Exit(EXIT_CODES["INCONCLUSIVE"] if unread else 0)
 
 
-def _tables(out: "Console", runs: Sequence[tuple[Path, "Result"]], price: float | None) -> None:
+def _tables(
+    out: "Console", runs: Sequence[tuple[Path, "Result"]], price: float | None, left_out: Sequence[str]
+) -> None:
     from appliance.report.summary import price_text
     from appliance.report.terminal import show_result
-    from appliance.report.text import say
+    from appliance.report.text import plain, say
 
     for place, (folder, result) in enumerate(runs):
         if place:
@@ -71,25 +86,30 @@ def _tables(out: "Console", runs: Sequence[tuple[Path, "Result"]], price: float 
         from appliance.report.watch import show_paragraphs
 
         show_paragraphs(out, slower_than_before(runs))
+    for line in left_out:
+        out.print(plain(line, "yellow"), soft_wrap=True)
 
 
-def _export(form: str, runs: Sequence[tuple[Path, "Result"]], price: float | None) -> str:
+def _export(
+    form: str, runs: Sequence[tuple[Path, "Result"]], price: float | None, left_out: Sequence[str]
+) -> str:
     from appliance.report import junit, markdown, spreadsheet
 
     results = [result for _, result in runs]
     if form == "html":
         from appliance.report.html import runs_html
 
-        return runs_html(runs, price)
+        return runs_html(runs, price, left_out)
     if form == "prometheus":
         from appliance.report.prometheus import runs_prometheus
 
-        return runs_prometheus(results)
+        return runs_prometheus(results, len(left_out))
     if form in ("json", "multi-gpu"):
         documents = [_document(form, result, price) for result in results]
         return json_text(documents if len(runs) > 1 else documents[0])
-    writers = {"csv": spreadsheet.runs_csv, "markdown": markdown.runs_markdown, "junit": junit.runs_junit}
-    return writers[form](results, price)
+    if form == "csv":
+        return spreadsheet.runs_csv(results, price)
+    return (markdown.runs_markdown if form == "markdown" else junit.runs_junit)(results, price, left_out)
 
 
 def _document(form: str, result: "Result", price: float | None) -> dict[str, Any]:

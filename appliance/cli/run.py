@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from appliance.cli.common import Config, Exclude, Json, Select, Suite, print_json
+from appliance.cli.common import Config, Exclude, Json, Select, Suite, print_json, seconds
 from appliance.errors import NotReadyError
 from appliance.words import encodable
 
@@ -61,9 +61,10 @@ Size = Annotated[
     Literal["full", "tiny"] | None, _option("How", None, "Default: full on GPUs, tiny on the CPU.")
 ]
 Duration = Annotated[
-    float | None, _option("How", "S", "Measure this long, instead of until the figure is precise.")
+    float | None,
+    _option("How", "S", "Measure this long, instead of until the figure is precise.", parser=seconds),
 ]
-Timeout = Annotated[float | None, _option("How", "S", "Fail a benchmark that takes longer.")]
+Timeout = Annotated[float | None, _option("How", "S", "Fail a benchmark that takes longer.", parser=seconds)]
 RunName = Annotated[str | None, _option("Results", "NAME", "The run's folder. Default: the time in UTC.")]
 Resume = Annotated[
     bool,

@@ -12,6 +12,7 @@ Format = Literal["table", "html", "json", "prometheus"]
 
 EXAMPLES = """\b
 Exit 0: no regression and no fault. Exit 1: a regression or a fault.
+Exit 4: an archive or a damaged run was left out, or a node of the spec has no run.
 Examples:
   bench watch results
   bench watch results --output watch.html            a grid of nodes by nights
@@ -33,12 +34,15 @@ def watch(
     json: JsonFormat = False,
 ) -> None:
     """Hold each node's latest run to its own history, GPU by GPU."""
+    from appliance.judge.qualify.model import EXIT_CODES
     from appliance.judge.qualify.spec import Spec, load_spec
     from appliance.judge.watch.fleet import watch as watch_fleet
+    from appliance.results.search import find_runs
 
     form = chosen_format(format_, json, output, get_args(Format))
+    if output:
+        check_target(output, find_runs(runs).runs, [spec])
     fleet = watch_fleet(runs, load_spec(spec) if spec else Spec(), since.date() if since else None)
-    check_target(output, [record.folder for record in fleet.rates.timeline.records])
     if form == "json":
         write(output, fleet.state.model_dump_json(indent=2) + "\n")
     elif form == "html":
@@ -53,4 +57,4 @@ def watch(
         from appliance.report.watch import show_watch
 
         show(output, lambda out: show_watch(out, fleet.state))
-    raise typer.Exit(1 if any(node.is_failing for node in fleet.state.nodes) else 0)
+    raise typer.Exit(EXIT_CODES[fleet.state.outcome])

@@ -10,6 +10,7 @@ from appliance.cli.output import check_target
 from appliance.errors import NotReadyError, UsageError
 from appliance.host.arguments import Arguments, name_inputs
 from appliance.host.container import INPUTS, RESULTS
+from appliance.results.search import find_runs
 from appliance.results.store import RESULT_FILE, try_writing
 
 READ = ("--spec", "--config", "--baseline")
@@ -34,7 +35,8 @@ class HomeFile:
         try:
             if self.path.exists() and not self.path.is_file():
                 raise UsageError(f"bench's --output takes a plain file here, and {self.path} is not one.")
-            check_target(self.path, [path for path in inputs.values() if (path / RESULT_FILE).is_file()])
+            sent = list(inputs.values())
+            check_target(self.path, find_runs([path for path in sent if path.is_dir()]).runs, sent)
             try_writing(self.path.parent)
         except OSError as error:
             raise NotReadyError(f"Cannot write {self.path}: {error.strerror}.") from None

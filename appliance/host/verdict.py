@@ -27,7 +27,7 @@ def conclude(request: Request, hosts: Sequence[Host], runs: Mapping[int, Sequenc
     spec = load_spec(spec_file) if spec_file else Spec()
     baseline = load_baseline(_sent_file(request, "--baseline"), spec)
     # Each host has checked the spec's rows against its own catalog and config.
-    verdict = qualify(folders, spec, baseline, known_rows=spec.named_rows())
+    verdict = qualify(folders, spec, baseline, known_rows=spec.named_rows(), new_run=request.multi_node)
     verdict = _with_failed_hosts(verdict, hosts, runs)
 
     arguments = request.arguments

@@ -140,7 +140,7 @@ def setup(result: Result) -> dict[str, str | None]:
         "CPU": machine.cpu.model,
         "host": machine.hostname,
         "kernel": machine.kernel,
-        "nodes": str(result.settings.nodes),
+        "nodes": distinct([result.settings.nodes]),
     }
 
 

@@ -110,7 +110,8 @@ def _cheapest(
 ) -> Cost | NoCost:
     own = {row.name for row in measured_rows(result, tag)}
     if not own:
-        return "other-nodes-unknown" if result.settings.nodes > max(len(result.nodes), 1) else "no-rows"
+        lacks_nodes = (result.settings.nodes or 1) > max(len(result.nodes), 1)
+        return "other-nodes-unknown" if lacks_nodes else "no-rows"
     if not (shared := [name for name in names if name in own]):
         return "no-shared-row"
     costs = [

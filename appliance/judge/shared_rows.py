@@ -33,7 +33,7 @@ def on_every_node(result: Result, name: str) -> list[Row]:
     if rows and rows[0].plan != "nodes":
         others = [node for node in result.nodes if node.rank != result.settings.node_rank]
         rows += [row for node in others for row in node.rows if row.name == name]
-        if len(rows) != result.settings.nodes:
+        if len(rows) != (result.settings.nodes or 1):
             return []
     return rows if all(total_rate(row, result) for row in rows) else []
 

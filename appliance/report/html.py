@@ -36,13 +36,16 @@ def write_report(folder: Path) -> Path:
     return path
 
 
-def runs_html(runs: Sequence[tuple[Path, Result]], price: float | None = None) -> str:
-    """Of several runs: their history, and then the latest in full."""
+def runs_html(
+    runs: Sequence[tuple[Path, Result]], price: float | None = None, unread: Sequence[str] = ()
+) -> str:
+    """Of several runs: their history, and then the latest in full. `unread` says what was left out."""
     runs = sorted(runs, key=lambda run: (1, when(run[1]).timestamp()) if run[1].started else (0, 0))
     (folder, latest), results = runs[-1], [result for _, result in runs]
     return render(
         "run.html.j2",
         **run_values(latest, folder, price),
+        unread=unread,
         history=history(results) if len(runs) > 1 else None,
         earlier=results[-2::-1][:MAX_EARLIER],
         left_out=max(0, len(runs) - 1 - MAX_EARLIER),

@@ -78,8 +78,12 @@ def run_suites(result: Result, price: float | None = None) -> Iterator[Element]:
         yield suite(f"{result.name}.node{node.rank}", checks, {"host": node.machine.hostname})
 
 
-def runs_junit(results: Sequence[Result], price: float | None = None) -> str:
-    return document(made for result in results for made in run_suites(result, price))
+def runs_junit(results: Sequence[Result], price: float | None = None, unread: Sequence[str] = ()) -> str:
+    """`unread` says what was left out, and each of its lines is an error."""
+    suites = [made for result in results for made in run_suites(result, price)]
+    if unread:
+        suites.append(suite("left out", [Check(line, "error", line) for line in unread], {}))
+    return document(suites)
 
 
 def _check(row: Row) -> Check:

@@ -40,8 +40,11 @@ def fault_blocks(lines: Sequence[str]) -> list[str]:
     return [f"**FAULT** {escape(line)}" for line in lines]
 
 
-def runs_markdown(results: Sequence[Result], price: float | None = None) -> str:
-    return "\n\n".join(block for result in results for block in _blocks(result, price)) + "\n"
+def runs_markdown(results: Sequence[Result], price: float | None = None, unread: Sequence[str] = ()) -> str:
+    """`unread` says what was left out."""
+    blocks = [f"**{escape(line)}**" for line in unread]
+    blocks += [block for result in results for block in _blocks(result, price)]
+    return "\n\n".join(blocks) + "\n"
 
 
 def _serving_blocks(result: Result) -> list[str]:

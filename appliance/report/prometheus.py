@@ -18,6 +18,7 @@ from appliance.judge.qualify.health import faults
 from appliance.judge.qualify.model import DECIDING, Gpu, Outcome, Verdict
 from appliance.judge.trend import when
 from appliance.judge.watch.model import FleetWatch
+from appliance.report.sheet import visible
 from appliance.results.model import Node, Result, Row
 from appliance.results.store import node_folder
 from appliance.words import encodable
@@ -35,7 +36,7 @@ class Gauges(Collector):
 
     def add(self, name: str, meaning: str, value: float | None, labels: Labels) -> None:
         """Of samples with the same labels the first is kept, since node_exporter refuses the others."""
-        texts = {key: "" if text is None else encodable(text) for key, text in labels.items()}
+        texts = {key: "" if text is None else visible(encodable(text)) for key, text in labels.items()}
         if value is None or (key := (name, *texts.values())) in self._seen:
             return
         self._seen.add(key)
@@ -58,9 +59,11 @@ def _of_gpu(gpu: Device | Gpu | None) -> Labels:
     return {"gpu": gpu and gpu.index, "uuid": gpu and gpu.uuid}
 
 
-def runs_prometheus(results: Sequence[Result]) -> str:
+def runs_prometheus(results: Sequence[Result], unread_runs: int = 0) -> str:
     """Of each host's latest run."""
     gauges, reported = Gauges("bench"), set()
+    # Each node may write a file of its own into one folder, and a sample with no labels must be in only one.
+    gauges.add("unread_runs", "Runs that could not be read.", unread_runs or None, {})
     folders = {(result.name, result.machine.hostname) for result in results}
     for result in sorted(results, key=lambda one: when(one).timestamp() if one.started else 0, reverse=True):
         nodes: dict[int, Result | Node] = {result.settings.node_rank: result}
@@ -164,6 +167,7 @@ def watch_prometheus(state: FleetWatch, now: datetime) -> str:
     gauges = Gauges("bench_watch")
     gauges.add("timestamp_seconds", "When the watch ran.", now.timestamp(), {})
     gauges.add("unread_runs", "Runs that could not be read.", len(state.unread), {})
+    gauges.add("missing_nodes", "Nodes that the spec orders, and that have no run.", state.missing_nodes, {})
     for node in state.nodes:
         host: Labels = {"host": node.host}
         gauges.add_outcome("verdict", "1 for the verdict on the node's latest run.", node.verdict, host)

@@ -107,7 +107,7 @@ def gpus_text(offer: Offer) -> str:
         own = counted(len(settings.devices), "CPU worker")
     else:
         own = setup(offer.result)["GPU"] or "unknown"
-    return f"{own}, one of {settings.nodes} nodes" if settings.nodes > 1 else own
+    return f"{own}, one of {settings.nodes} nodes" if (settings.nodes or 1) > 1 else own
 
 
 def _cost_cell(cost: Cost | NoCost) -> Cell:
@@ -192,7 +192,7 @@ def offer_notes(offer: Offer) -> Iterator[str]:
     present = gpus_present(result)
     for used in sorted({cost.gpus for cost in costs.values() if cost.gpus < present}):
         yield f"{name} ran on {used} of its {present} GPUs, and its whole price is charged to the {used}."
-    if costs and (nodes := result.settings.nodes) > 1:
+    if costs and (nodes := result.settings.nodes or 1) > 1:
         yield f"{name} has {nodes} nodes. Its price counts for all of them, and its Score is node 0's."
     if better := offer.unshared_serving:
         yield (

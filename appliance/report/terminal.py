@@ -44,7 +44,7 @@ def headline(result: Result) -> str:
         devices = joined(*(f"{count} x {model}" for model, count in models.items())) or "an unknown machine"
     return joined(
         f"{result.name} on {devices}",
-        settings.nodes > 1 and f"node {settings.node_rank} of {settings.nodes}",
+        (settings.nodes or 1) > 1 and f"node {settings.node_rank} of {settings.nodes}",
         summary.suite_text(result),
         "TINY rows, which never compare with full-size ones" if settings.size == "tiny" else "full size",
         settings.compile and "compiled",

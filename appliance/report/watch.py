@@ -21,7 +21,7 @@ TONES = {
     "PASS": "good",
 }
 MAX_QUIET_NODES = 16  # in the terminal's table
-MAX_UNREAD = 5
+MAX_UNREAD = 50
 
 
 def needs_attention(node: WatchedNode) -> bool:
@@ -34,8 +34,15 @@ def gravest_first(nodes: Iterable[WatchedNode]) -> list[WatchedNode]:
 
 def headline(state: FleetWatch) -> str:
     count, nodes = sum(map(needs_attention, state.nodes)), counted(len(state.nodes), "node")
+    gaps = []
+    if lost := len(state.lost_runs):
+        gaps.append(f"{lost} {'file or folder was' if lost == 1 else 'files or folders were'} left out")
+    if state.missing_nodes:
+        gaps.append(f"the spec orders {counted(state.missing_nodes, 'more node')}")
     if count:
-        return f"{count} of {nodes} {'needs' if count == 1 else 'need'} attention"
+        return "; ".join([f"{count} of {nodes} {'needs' if count == 1 else 'need'} attention", *gaps])
+    if gaps:
+        return f"INCONCLUSIVE: {'; '.join(gaps)}"
     if not any(node.compared for node in state.nodes):
         return f"No fault on {nodes}, and no history to compare with yet"
     return f"No regression and no fault on {nodes}"

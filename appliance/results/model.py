@@ -359,7 +359,8 @@ class Settings(Part):
     storage: Annotated[str | None, Flag("--storage")] = None
     repeat: Annotated[int, Flag("--repeat")] = 1
     compile: Annotated[bool, Flag("--compile")] = False
-    nodes: Annotated[int, Flag("--nodes")] = 1
+    nodes: Annotated[int | None, Flag("--nodes")] = 1
+    """Null where an imported file does not say."""
     node_rank: Annotated[int, Flag("--node-rank")] = 0
     benchmarks: list[Planned]
 

@@ -10,7 +10,7 @@ import secrets
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self, TypeVar
@@ -25,8 +25,7 @@ from appliance.results.trace import Traces
 
 RESULT_FILE = "result.json"
 MAX_RESULT_BYTES = 256 * 1024 * 1024  # a row on eight GPUs takes about 10 kB
-# A folder with samples and no result is a damaged run, and must not be passed over.
-RUN_MARKS = (f"*/{RESULT_FILE}", f"*/*/{RESULT_FILE}", "*/samples", "*/*/samples")
+RUN_SUBFOLDERS = ("samples", "logs", "nodes")
 LOG_END_LINES = 30
 LOG_END_BYTES = 4096
 FIRST_SAVE_S = 5.0  # for another node to save a result in the folder that it has just made
@@ -134,18 +133,6 @@ def _wait_for_first_save(run: Path) -> None:
     with contextlib.suppress(OSError):
         while all(path.name.startswith(".") for path in run.iterdir()) and time.monotonic() < deadline_s:
             time.sleep(0.1)
-
-
-def runs_in(paths: Sequence[Path]) -> list[Path]:
-    """Each path is a run, or a folder of runs. bench-host puts a folder for each host in between."""
-    runs = []
-    for path in paths:
-        is_folder = result_path(path) != path and not os.path.lexists(path / RESULT_FILE)
-        found = [mark.parent for pattern in RUN_MARKS for mark in path.glob(pattern)] if is_folder else []
-        # A hidden folder is no run: another machine's bench-host may be copying into it.
-        shown = {run for run in found if not any(part[0] == "." for part in run.relative_to(path).parts)}
-        runs += sorted(shown) or [path]
-    return runs
 
 
 def node_folder(run_name: str, rank: int | str) -> str:

@@ -13,9 +13,11 @@ from appliance.judge.qualify.spec import Spec
 from appliance.judge.qualify.standard import tagged
 from appliance.judge.qualify.storage import of_storage
 from appliance.judge.qualify.table import CHECKS, SLOW
+from appliance.results.search import UnreadRun
 from appliance.results.store import node_folder
 from appliance.words import counted, encodable
 
+MAX_UNREAD_NAMED = 20
 MIN_NODES = 5  # in a group; the MAD of fewer is too rough
 MAD_TO_DEVIATION = 1.4826
 DEVIATIONS = 5  # a fleet has a hundred thousand figures, and three deviations would flag a hundred of them
@@ -37,10 +39,25 @@ def without_copies(nodes: Sequence[Judged]) -> list[Judged]:
     ]
 
 
+def unread_checks(unread: Sequence[UnreadRun]) -> Iterator[Check]:
+    """One check for all that was left out, since any of it may be the run of a faulty node."""
+    if unread:
+        message = "; ".join(one.reason.rstrip(".") for one in unread[:MAX_UNREAD_NAMED])
+        if len(unread) > MAX_UNREAD_NAMED:
+            message += f"; and {len(unread) - MAX_UNREAD_NAMED} more, which --json lists"
+        next_step = (
+            "Unpack it, or ask for the whole run folder. If it is no part of this order, move it away."
+        )
+        yield check("left-out", "INCONCLUSIVE", message, next_step, measured=len(unread), limit=0)
+
+
 def count_checks(
-    nodes: Sequence[Judged], names: Sequence[str], spec: Spec, *, alone: bool = False
+    nodes: Sequence[Judged], names: Sequence[str], spec: Spec, *, alone: bool = False, new_run: bool = False
 ) -> Iterator[Check]:
-    """A node is `alone` if it was given by itself, and so is not meant as the whole order."""
+    """Checks that each node is there once, and that there are as many as were ordered.
+
+    A node that judges itself is `alone`. A `new_run` over several nodes may be on a part of the order.
+    """
     holders: dict[object, Judged] = {}
     by_host: dict[str | None, list[Judged]] = defaultdict(list)
     count = len(nodes)
@@ -59,6 +76,10 @@ def count_checks(
     if alone and (spec.nodes or 1) > 1:
         message = f"this is one node, and the spec orders {spec.nodes}"
         yield check("nodes", "NOT_CHECKED", message, "Give all their runs.", measured=1, limit=spec.nodes)
+    elif new_run and count == nodes[0].run_nodes < (spec.nodes or 0):
+        message = f"this run has {count} of the {spec.nodes} nodes that were ordered"
+        next_step = "Put it in one folder with the other nodes' runs, and give that to `bench qualify`."
+        yield check("nodes", "INCONCLUSIVE", message, next_step, measured=count, limit=spec.nodes)
     elif spec.nodes is not None:
         status: Status = (
             "FAIL" if count != spec.nodes else "INCONCLUSIVE" if unknown and count > 1 else "PASS"

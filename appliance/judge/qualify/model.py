@@ -12,6 +12,7 @@ from appliance.hardware.model import Board, Device
 from appliance.judge.qualify.kinds import is_in_a_slot
 from appliance.judge.qualify.table import CHECKS, IN_A_SLOT, Action, Component, Rule
 from appliance.results.model import Part
+from appliance.results.search import UnreadRun
 from appliance.version import commit
 
 Outcome = Literal["PASS", "FAIL", "INCONCLUSIVE"]
@@ -204,6 +205,8 @@ class Verdict(Part):
     """The keys that the spec set."""
     claims: list[Claim] = []
     """One for each finding that fails a piece of hardware, in the findings' order."""
+    unread: list[UnreadRun] = []
+    """The archives and damaged runs that were left out. Each is also an INCONCLUSIVE check."""
 
 
 def outcome(checks: Iterable[Check]) -> Outcome:

@@ -110,7 +110,7 @@ def judge_node(node: Node, spec: Spec, baseline: Baseline | None = None) -> Judg
         run=node.run,
         run_name=result.name,
         rank=node.rank,
-        run_nodes=result.settings.nodes,
+        run_nodes=result.settings.nodes or 1,
         own_folder=node.rank == result.settings.node_rank,
         started=when(result).isoformat() if result.started else None,
         hostname=node.machine.hostname,

@@ -94,7 +94,7 @@ def _nominally_met(found: Check, sold_as: float, gpu: Device | None) -> Check:
 
 def _model(gpu: Device, ordered: str) -> Check:
     name = _cards_name(gpu)
-    met = is_model(gpu, name, ordered)
+    met = ordered == gpu.model or is_model(gpu, name, ordered)  # a slice may be ordered by its own name
     if met is None and name:
         message = f"the model is {name}, and it is not clear which card the spec means by {ordered}"
         next_step = "Correct the spec's model, or give its whole name, such as H100 SXM."

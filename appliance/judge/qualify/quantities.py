@@ -4,6 +4,8 @@ import re
 from decimal import Decimal
 from typing import NamedTuple
 
+from appliance.decimals import refuse_ambiguous
+
 QUANTITY = re.compile(
     r"(?P<before>[a-z]*) ?(?P<number>\+?(?:\d[\d_]{0,30}\.?\d{0,30}|\.\d{1,30})(?:e[-+]?\d{1,3})?)"
     r" ?(?P<unit>[^\d,. ].*|)",
@@ -57,6 +59,8 @@ class Quantity(NamedTuple):
 
 def quantity(text: str, before: str = "") -> Quantity:
     """`before` is a word that may come first, such as the Gen of Gen5."""
+    if digits := re.search(r"[\d.,]*\d", text):
+        refuse_ambiguous(digits[0])
     found = QUANTITY.fullmatch(" ".join(text.split()))
     if not found or found["before"].lower() not in ("", before):
         hint = ", with no comma" if "," in text else ""

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from appliance.decimals import readings, unambiguous
 from appliance.judge.qualify import standard
 from appliance.judge.qualify.dossier import Dossier
 from appliance.judge.qualify.fabric import ALL_REDUCE
@@ -37,6 +38,7 @@ def retest_of(finding: Finding, dossier: Dossier, spec: Spec) -> Retest:
     failed = [one for one in finding.checks if one.status == "FAIL"]
     rows = _rows(failed, dossier)
     between_nodes = any(_plan(row, dossier) == "nodes" for row in rows)
+    nodes = (dossier.settings.nodes or 1) if between_nodes else 1
     if any(one.name == "line-rate" for one in failed) and "all-reduce" in dossier.rows:
         rows = list(dict.fromkeys([*rows, "all-reduce"]))  # its rate is part of that limit
     terms = _terms(failed, rows, spec)
@@ -45,19 +47,26 @@ def retest_of(finding: Finding, dossier: Dossier, spec: Spec) -> Retest:
     words = ["bench", "qualify", *_flags(rows, dossier)] if rows else ["bench", "check"]
     if between_nodes:
         settings, meeting = dossier.settings, _given("--rendezvous", dossier) or "NODE0:29400"
-        words += ["--nodes", str(settings.nodes), "--node-rank", str(settings.node_rank)]
+        words += ["--nodes", str(nodes), "--node-rank", str(settings.node_rank)]
         words += ["--rendezvous", meeting]
     command = shlex.join(words)
     if terms:
-        text = shlex.quote(json.dumps(terms, ensure_ascii=False))
+        text = shlex.quote(json.dumps(with_one_reading(terms), ensure_ascii=False))
         command = f"echo {text} > {SPEC_FILE} && {command} --spec {SPEC_FILE}"
     return Retest(
         command=command,
         rows=rows,
         spec=terms,
-        nodes=dossier.settings.nodes if between_nodes else 1,
+        nodes=nodes,
         needs_other_runs=all(_needs_other_runs(one, dossier) for one in failed),
     )
+
+
+def with_one_reading(value: Any) -> Any:
+    """A spec's terms, with a number such as 1.125 as the text 1.1250, which a spec takes."""
+    if isinstance(value, dict):
+        return {key: with_one_reading(inner) for key, inner in value.items()}
+    return unambiguous(value) if isinstance(value, float) and readings(str(value)) else value
 
 
 def as_written(spec: Spec) -> dict[str, Any]:
@@ -102,7 +111,7 @@ def _shown_by(one: Check, dossier: Dossier) -> list[str]:
     if one.name in ("xid", "ecc") and (rows := list(_rows_with_xids(index, dossier))):
         return rows
     row = EXERCISED_BY.get(one.name, BURN)
-    can_run = {ALL_REDUCE: dossier.settings.nodes > 1, "all-reduce": len(dossier.machine.gpus) > 1}
+    can_run = {ALL_REDUCE: (dossier.settings.nodes or 1) > 1, "all-reduce": len(dossier.machine.gpus) > 1}
     return [row if can_run.get(row, True) else BURN]
 
 
@@ -167,8 +176,8 @@ def _flags(rows: Sequence[str], dossier: Dossier) -> Iterator[str]:
         "--workers": on_cpu and len(settings.devices),
         "--gpus": _given("--gpus", dossier),
         "--size": settings.size != ("tiny" if on_cpu else "full") and settings.size,
-        "--duration": settings.duration_s and f"{settings.duration_s:g}",
-        "--burn": soaks and settings.burn_s and f"{settings.burn_s:g}",
+        "--duration": settings.duration_s and unambiguous(settings.duration_s),
+        "--burn": soaks and settings.burn_s and unambiguous(settings.burn_s),
     }
     for flag, value in flags.items():
         yield from (flag, str(value)) if value else ()

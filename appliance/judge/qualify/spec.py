@@ -147,7 +147,7 @@ class Spec(Terms):
     rdma: Infiniband | None = None
     """As `infiniband`, but RoCE ports count too."""
     nodes: Count | None = None
-    """Distinct machines, exactly. A node that is judged alone is not held to it."""
+    """Distinct machines, exactly. A node that judges its own new run is not held to it."""
     minimum: dict[Name, Amount] = {}
     """A row's perf. Under the plan `each`, every GPU must reach it."""
     max_latency_ms: dict[Name, Milliseconds] = {}
@@ -191,7 +191,11 @@ class Spec(Terms):
 
 
 def load_spec(path: Path) -> Spec:
-    data = read_yaml(path, as_text=True)
+    return spec_of(read_yaml(path, as_text=True), path)
+
+
+def spec_of(data: Any, path: Path) -> Spec:
+    """`data` is the YAML of the file `path`, with every value as it was typed."""
     if not isinstance(data, dict):
         raise UsageError(f"{path}: expected a mapping with keys such as `gpus:` and `minimum:`.")
     units = _read_minimums(data["minimum"], path) if isinstance(data.get("minimum"), dict) else {}

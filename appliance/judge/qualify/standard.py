@@ -144,7 +144,7 @@ def is_beyond(node: Node, name: str, reason: str | None = None) -> bool:
     """Whether the hardware cannot run a row of the suite, so its absence is no gap. `reason` is unused."""
     entry = catalog().entries[name]
     sliced = any(device.partition == "mig" for device in node.devices)
-    if entry.plan == "nodes" and (node.result.settings.nodes < 2 or sliced):
+    if entry.plan == "nodes" and ((node.result.settings.nodes or 1) < 2 or sliced):
         return True
     if entry.min_devices > len(node.devices) or (entry.plan == "all" and len(node.devices) > 1 and sliced):
         return True

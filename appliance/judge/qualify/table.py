@@ -352,10 +352,15 @@ OF_A_FLEET = {
     "nodes": Rule(
         "One run was given twice, or the number of nodes is not the spec's `nodes`.",
         "Give one run for each node, and ask for any that is missing.",
-        "NOT_CHECKED for a node that is judged alone.",
+        "NOT_CHECKED when one node judges its own new run. INCONCLUSIVE for a new run on several nodes, "
+        "but fewer than were ordered.",
         "rerun",
         SPEC,
         "fleet",
+    ),
+    "left-out": _about(
+        "fleet",
+        "INCONCLUSIVE if [an archive or a damaged run](qualify.md#folders-of-runs) is among the runs.",
     ),
     "replaced": _about(
         "run",

@@ -20,6 +20,7 @@ from appliance.judge.qualify.fleet import (
     count_checks,
     network_checks,
     outlier_checks,
+    unread_checks,
     without_copies,
 )
 from appliance.judge.qualify.model import (
@@ -32,33 +33,51 @@ from appliance.judge.qualify.model import (
     identity_of,
     outcome,
 )
-from appliance.judge.qualify.node import Judged, judge_node, judge_run, with_digests_compared
+from appliance.judge.qualify.node import Judged, judge_node, with_digests_compared
 from appliance.judge.qualify.repeats import newest_runs
 from appliance.judge.qualify.retest import as_written
 from appliance.judge.qualify.spec import SPREAD_PCT, Spec
-from appliance.results.store import runs_in
+from appliance.results.search import UnreadRun, find_runs, read_or_unread
 from appliance.words import encodable
 
 RUNS_PER_PROCESS = 20  # fewer take less time than starting one
 
 
 def qualify(
-    runs: Sequence[Path], spec: Spec, baseline: Baseline | None = None, *, known_rows: Sequence[str] = ()
+    runs: Sequence[Path],
+    spec: Spec,
+    baseline: Baseline | None = None,
+    *,
+    known_rows: Sequence[str] = (),
+    new_run: bool = False,
 ) -> Verdict:
-    """The spec may name rows of the built-in catalog, of the runs, and of `known_rows`."""
-    folders = runs_in(runs)
-    judged = without_copies([node for run in _judge_all(folders, spec, baseline) for node in run])
+    """The verdict on the runs, and on those in any folder among them.
+
+    The spec may name rows of the built-in catalog, of the runs, and of `known_rows`. A `new_run` has just
+    been made, and need not have all the nodes that were ordered.
+    """
+    found = find_runs(runs)
+    outcomes = map_runs(partial(_judge_or_unread, spec=spec, baseline=baseline), found.runs, RUNS_PER_PROCESS)
+    read, unread = found.keep_readable(list(outcomes), runs)
+    judged = without_copies([node for _, nodes in read for node in nodes])
     spec.check_rows(
         {*standard.catalog().entries, *known_rows, *(name for node in judged for name in node.row_names)}
     )
     # Node 0's folder speaks for all the nodes of its run.
-    alone = len(judged) == 1 and folders == list(runs) and (judged[0].run_nodes == 1 or judged[0].rank > 0)
-    return verdict_on(newest_runs(judged), spec, alone=alone)
+    alone = new_run and len(judged) == 1 and (judged[0].run_nodes == 1 or judged[0].rank > 0)
+    return verdict_on(newest_runs(judged), spec, alone=alone, new_run=new_run, unread=unread)
 
 
-def verdict_on(nodes: Sequence[Judged], spec: Spec, *, alone: bool) -> Verdict:
+def verdict_on(
+    nodes: Sequence[Judged],
+    spec: Spec,
+    *,
+    alone: bool,
+    new_run: bool = False,
+    unread: Sequence[UnreadRun] = (),
+) -> Verdict:
     names = _names(nodes)
-    of_fleet = list(count_checks(nodes, names, spec, alone=alone))
+    of_fleet = [*unread_checks(unread), *count_checks(nodes, names, spec, alone=alone, new_run=new_run)]
     if len(nodes) > 1:
         nodes = with_digests_compared(nodes)
         of_fleet += [
@@ -114,6 +133,7 @@ def verdict_on(nodes: Sequence[Judged], spec: Spec, *, alone: bool) -> Verdict:
         findings=findings,
         spec=as_written(spec),
         claims=claims,
+        unread=list(unread),
     )
 
 
@@ -141,9 +161,9 @@ def load_baseline(run: Path | None, spec: Spec) -> Baseline | None:
     return baseline_of(known_good(run, spec, "the baseline")) if run else None
 
 
-def _judge_all(runs: Sequence[Path], spec: Spec, baseline: Baseline | None) -> list[list[Judged]]:
-    judge = partial(judge_run, spec=spec, baseline=baseline)
-    return list(map_runs(judge, runs, RUNS_PER_PROCESS))
+def _judge_or_unread(run: Path, spec: Spec, baseline: Baseline | None) -> list[Judged] | UnreadRun:
+    nodes = read_or_unread(read_nodes, run)
+    return nodes if isinstance(nodes, UnreadRun) else [judge_node(node, spec, baseline) for node in nodes]
 
 
 def _names(nodes: Sequence[Judged]) -> list[str]:

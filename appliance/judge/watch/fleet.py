@@ -11,12 +11,12 @@ from typing import NamedTuple
 from appliance.errors import UsageError
 from appliance.judge.qualify.spec import Spec
 from appliance.judge.watch.climbing import climbing_counters
-from appliance.judge.watch.model import FleetWatch, UnreadRun, WatchedNode
+from appliance.judge.watch.model import FleetWatch, WatchedNode
 from appliance.judge.watch.records import read_records
 from appliance.judge.watch.regressions import FleetRates, judge_rates
 from appliance.judge.watch.timeline import DAY_S, Timeline, timeline_of
 from appliance.judge.watch.verdicts import latest_verdicts
-from appliance.results.store import runs_in
+from appliance.results.search import UnreadRun, find_runs
 from appliance.words import encodable, natural_order
 
 # In a node's usual gaps between runs: how much later half of the others, or any other, must have run.
@@ -59,6 +59,7 @@ def watch(paths: Sequence[Path], spec: Spec, since: date | None = None) -> Watch
         runs=len(timeline.records),
         nodes=nodes,
         unread=unread,
+        missing_nodes=spec.nodes and max(0, spec.nodes - len(nodes)),
     )
     return WatchedFleet(state, rates)
 
@@ -68,7 +69,9 @@ def _read(paths: Sequence[Path], since: date | None) -> tuple[Timeline, list[Unr
     for path in paths:
         if not os.path.exists(path):  # noqa: PTH110 (Path.exists can raise)
             raise UsageError(f"Cannot read {path}: no such file or folder.")
-    records, unread = read_records(runs_in(paths))
+    found = find_runs(paths)
+    records, damaged = read_records(found.runs)
+    unread = [*found.unread, *damaged]
     if not records:
         raise UsageError(f"There is no run to watch. {unread[0].reason}")
     timeline = timeline_of(records)

@@ -7,6 +7,7 @@ from pydantic import Field
 from appliance.judge.comparability import Difference
 from appliance.judge.qualify.model import Finding, Gpu, Outcome
 from appliance.results.model import Part
+from appliance.results.search import UnreadRun
 
 
 class Regression(Part):
@@ -61,14 +62,22 @@ class WatchedNode(Part):
         return self.verdict == "FAIL" or bool(self.regressions)
 
 
-class UnreadRun(Part):
-    run: str
-    reason: str
-
-
 class FleetWatch(Part):
     first_night: date
     last_night: date
     runs: int
     nodes: list[WatchedNode]
     unread: list[UnreadRun] = Field(default_factory=list)
+    missing_nodes: int | None = None
+    """How many fewer nodes there are than the spec's `nodes`. Null if it has none."""
+
+    @property
+    def lost_runs(self) -> list[UnreadRun]:
+        """What was left out and may hide a fault."""
+        return [one for one in self.unread if one.kind != "no-history"]
+
+    @property
+    def outcome(self) -> Outcome:
+        if any(node.is_failing for node in self.nodes):
+            return "FAIL"
+        return "INCONCLUSIVE" if self.lost_runs or self.missing_nodes else "PASS"

@@ -16,10 +16,10 @@ from appliance.judge.comparability import work
 from appliance.judge.processes import map_runs
 from appliance.judge.qualify import standard
 from appliance.judge.trend import when
-from appliance.judge.watch.model import UnreadRun
 from appliance.results.files import read_bytes
 from appliance.results.model import Node, Part, Result, Row, Settings, Source, StorageUse
 from appliance.results.pace import BY_NATURE
+from appliance.results.search import UnreadRun, unread_run
 from appliance.results.store import MAX_RESULT_BYTES, load_result, result_path
 from appliance.words import encodable
 
@@ -57,6 +57,7 @@ class BriefRow(Part):
 
 class BriefBoard(Part):
     bios: str | None = None
+    uuid: str | None = None
 
 
 class BriefBusGpu(Part):
@@ -156,6 +157,7 @@ class RunRecord:
     has_wrong_result: bool = False
     on_bus: tuple[str, ...] | None = None  # the PCI addresses of all GPUs, whether or not the run had them
     is_copy: bool = False  # another node's part, in node 0's folder
+    board: str | None = None  # its UUID
 
 
 def read_records(runs: Sequence[Path]) -> tuple[list[RunRecord], list[UnreadRun]]:
@@ -173,7 +175,7 @@ def read_records(runs: Sequence[Path]) -> tuple[list[RunRecord], list[UnreadRun]
         for record in outcome:
             record.gpus, record.stack = shared(record.gpus), shared(record.stack)
             record.measured, record.row_names = shared(record.measured), shared(record.row_names)
-            record.on_bus = shared(record.on_bus)
+            record.on_bus, record.board = shared(record.on_bus), shared(record.board)
             records.append(record)
     return records, unread
 
@@ -189,8 +191,10 @@ def _read(run: Path) -> list[RunRecord] | UnreadRun:
         return UnreadRun(run=encodable(run), reason=encodable(error))
     machine = result.machine
     if result.source and not (machine.hostname or any(gpu.uuid for gpu in machine.gpus)):
-        return UnreadRun(run=encodable(run), reason=f"{encodable(run)} was imported, and names no machine.")
-    return records_of(run, result) or UnreadRun(run=encodable(run), reason=f"{encodable(run)} has no date.")
+        return unread_run(run, "no-history", "was imported, and names no machine")
+    return records_of(run, result) or unread_run(
+        run, "no-history" if result.source else "damaged", "has no date"
+    )
 
 
 def records_of(folder: Path, whole_or_brief: Result | BriefResult) -> list[RunRecord]:
@@ -230,6 +234,7 @@ def records_of(folder: Path, whole_or_brief: Result | BriefResult) -> list[RunRe
                 has_wrong_result=any(row.wrong_result for row in node.rows),
                 on_bus=None if bus is None else tuple(gpu.address for gpu in bus),
                 is_copy=rank != own_rank,
+                board=node.machine.board.uuid,
             )
         )
     return records

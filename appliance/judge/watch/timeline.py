@@ -135,7 +135,7 @@ def _hosts(
     records: Sequence[RunRecord], nights: Sequence[date], cards: Sequence[tuple[Hashable | None, ...]]
 ) -> list[str]:
     """A node that was renamed, or has no host name of its own, is known by most of its cards."""
-    shared = _shared_names(records, nights)
+    shared = _shared_names(records, nights) | _names_that_changed_machine(records)
     runs_of: dict[str | None, list[int]] = defaultdict(list)
     for run, record in enumerate(records):
         runs_of[record.hostname].append(run)
@@ -182,6 +182,23 @@ def _shared_names(records: Sequence[RunRecord], nights: Sequence[date]) -> set[s
                 shared.add(hostname)
             doubled.add(hostname)
     return shared
+
+
+def _names_that_changed_machine(records: Sequence[RunRecord]) -> set[str | None]:
+    """Those whose next run had none of the same cards, where no board UUID shows it to be the same machine.
+
+    A machine with one GPU is taken to have had it replaced, unless its board differs too.
+    """
+    latest: dict[str | None, RunRecord] = {}
+    changed = set()
+    for record in records:
+        before = latest.get(record.hostname, record)
+        latest[record.hostname] = record
+        if before.gpus != record.gpus and _are_two_machines(before, record):
+            has_boards = before.board and record.board
+            if before.board != record.board if has_boards else len(before.gpus) > 1:
+                changed.add(record.hostname)
+    return changed
 
 
 def _are_two_machines(first: RunRecord, second: RunRecord) -> bool:

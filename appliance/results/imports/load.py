@@ -103,9 +103,16 @@ def _nccl_logs(folder: Path, origin: str) -> list[Imported]:
         except ValueError as error:
             raise ValueError(f"{file}: {error}") from None
     runs = import_sweeps(origin, origin, sweeps)
-    if others := [file for file, found in sweeps.items() if not found]:
-        for run in runs:
-            run.result.notes.append(f"Left out, as they hold no output of nccl-tests: {some(others)}.")
+    without_tests = [file for file, found in sweeps.items() if not found]
+    unopened = sorted({encodable(file.name) for file in folder.iterdir()} - sweeps.keys())
+    for run in runs:
+        if unopened:
+            endings = ", ".join(LOG_ENDINGS)
+            run.result.notes.append(
+                f"Not read, as they are no files that end in {endings}: {some(unopened)}."
+            )
+        if without_tests:
+            run.result.notes.append(f"Left out, as they hold no output of nccl-tests: {some(without_tests)}.")
     return runs
 
 

@@ -37,6 +37,7 @@ Variant = tuple[str, str | None, int | None]  # the data type, the operation and
 class _Gathered:
     """Tests of different collectives on the same GPUs, which make one run."""
 
+    lists_all_ranks: bool
     sweeps: list[Sweep] = field(default_factory=list)
     rows: dict[str, Row] = field(default_factory=dict)
     notes: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # the rows of each
@@ -48,9 +49,9 @@ def import_sweeps(name: str, origin: str, files: Mapping[str, Sequence[Sweep]]) 
     for file, sweeps in files.items():
         for sweep in sweeps:
             test = _Test(sweep, collectives.named_in(file) if len(sweeps) == 1 else set())
-            rows, runs = list(test.rows()), by_gpus[tuple(sweep.ranks.items())]
+            rows, runs = list(test.rows()), by_gpus[tuple(sweep.ranks.items()), test.lists_all_ranks]
             if not runs or any(row.name in runs[-1].rows for row, _ in rows):
-                runs.append(_Gathered())
+                runs.append(_Gathered(test.lists_all_ranks))
             runs[-1].sweeps.append(sweep)
             for row, notes in rows:
                 runs[-1].rows[row.name] = row
@@ -62,11 +63,11 @@ def import_sweeps(name: str, origin: str, files: Mapping[str, Sequence[Sweep]]) 
 def _imported(name: str, origin: str, run: _Gathered) -> Imported:
     places = list(run.sweeps[0].ranks.values())
     hosts = list(dict.fromkeys(place.host for place in places))
-    own = [place for place in places if place.host == hosts[0]]
+    own = [place for place in places if place.host == hosts[0] and run.lists_all_ranks]
     if len(own) > MAX_DEVICES:
         raise ValueError(f"it names {len(own):,} GPUs on one host")
     on_amd = any(sweep.tool == "rccl-tests" for sweep in run.sweeps) or any(
-        kind_of(place.model) == "rocm" for place in own
+        kind_of(place.model) == "rocm" for place in places
     )
     kind: Kind = "rocm" if on_amd else "cuda"
     tool: Literal["nccl-tests", "rccl-tests"] = "rccl-tests" if on_amd else "nccl-tests"
@@ -75,20 +76,28 @@ def _imported(name: str, origin: str, run: _Gathered) -> Imported:
         indices = list(range(len(own)))
     gpus = [Device(kind=kind, index=n, model=place.model) for n, place in zip(indices, own, strict=True)]
     notes = [f"{some(rows)}: {note}" for note, rows in run.notes.items()]
-    if len(hosts) > 1:
-        notes.append(f"It ran on {len(hosts)} nodes: {some(hosts)}. The machine shown is the first.")
     if not places:
         notes.append("The output does not list its ranks, so the numbers of GPUs and nodes are unknown.")
+    elif not own:
+        models = some(list(dict.fromkeys(place.model or "unknown GPU" for place in places)))
+        count = next(iter(run.rows.values())).device_count
+        notes.append(
+            f"The output lists only {len(places)} of its {f'{count} ' if count else ''}ranks "
+            f"({models} on {some(hosts)}), "
+            "so the machine and the number of nodes are unknown."
+        )
+    elif len(hosts) > 1:
+        notes.append(f"It ran on {len(hosts)} nodes: {some(hosts)}. The machine shown is the first.")
     return Imported(
         imported_result(
             name,
             Source(tool=tool, version=run.sweeps[0].version, file=origin),
             list(run.rows.values()),
-            machine=Machine(hostname=hosts[0] if hosts else None, gpus=gpus),
+            machine=Machine(hostname=hosts[0] if own else None, gpus=gpus),
             kind=kind,
             devices=indices,
             notes=notes,
-            nodes=len(hosts) or 1,
+            nodes=len(hosts) if own else None,
         )
     )
 
@@ -109,6 +118,10 @@ class _Test:
         self.factor = _bus_factor(sweep.sizes)
         self.collective = self._identify(in_file_name)
         self._check_rank_count()
+        self.lists_all_ranks = bool(self.ranks) and len(sweep.ranks) == max(sweep.ranks) + 1
+        if not self.lists_all_ranks:
+            self.nodes = None
+            self.ranks = self.ranks if self.groups == 1 else None
         self.notes += self._gaps()
 
     def _identify(self, in_file_name: set[str]) -> str:
@@ -145,12 +158,19 @@ class _Test:
 
     def _check_rank_count(self) -> None:
         known = collectives.COLLECTIVES.get(self.collective)
-        if known and self.ranks and self.factor and not known.fits_factor(self.factor, self.ranks):
+        if not self.ranks:
+            return
+        if known and self.factor and not known.fits_factor(self.factor, self.ranks):
             self.notes.append(
                 f"busbw over algbw is {self.factor:.2f}, which does not fit the ranks that are listed. "
                 "The number of GPUs is taken as unknown."
             )
-            self.ranks = self.nodes = None
+            self.ranks = None
+        elif self.sweep.ranks_end_in_cut and not (
+            known and self.factor and not known.fits_factor(self.factor, 2 * self.ranks)
+        ):
+            self.notes.append("the list of ranks is cut short, so the number of GPUs is unknown.")
+            self.ranks = None
 
     def _gaps(self) -> Iterator[str]:
         sweep = self.sweep
@@ -160,6 +180,8 @@ class _Test:
             yield "the closing summary is missing, so the test or its output was cut short."
         if sweep.sizes and not any(half.checked for line in sweep.sizes for half in line.halves):
             yield "the results were not checked (`-c 0`), so a wrong one would not show."
+        if sweep.stray_failure and not (sweep.failure or sweep.failed_checks):
+            yield f"outside this test, the output says `{sweep.stray_failure}`."
         if sweep.only_in_place:
             yield "only the in-place test ran, so perf is its bus bandwidth."
         if self.groups > 1:
@@ -207,6 +229,10 @@ class _Test:
         alone = self.ranks == 1
         main = None if alone else min(cases, key=_distance_from_main, default=None)
         size_bytes = main.size_bytes if main else None
+        if (cycles := sum(line.size_bytes == size_bytes for line in lines)) > 1:
+            notes.append(
+                f"the table repeats its sizes, as with `-N`, so perf is the mean of {cycles} cycles."
+            )
         if size_bytes and math.isclose(size_bytes, MAIN_BYTES, rel_tol=ROUNDING):
             size_bytes = MAIN_BYTES
         elif main:

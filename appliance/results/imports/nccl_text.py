@@ -6,13 +6,14 @@ the same stream, and can break into the middle of a table's line.
 
 import re
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import groupby, takewhile
 
 from appliance.results.imports.collectives import named_in
 from appliance.results.imports.lines import pasted_lines
 from appliance.results.imports.run import MAX_RUNS
 
 MAX_SIZE_LINES = 100_000
+MAX_PREFIX = 150  # characters
 
 MPI_TAG = re.compile(r"\[\d+,[^\[\]]{1,80}\]<std(?:out|err)>:")
 LOG = re.compile(r":\d+:\d+ \[\d+\] (?:\S+ ){0,2}NCCL (?:INFO|WARN|TRACE)|[NR]CCL version")
@@ -30,6 +31,9 @@ SIZE_LINE = re.compile(
 )
 FIGURE = re.compile(r"(?:-?\d+(?:\.\d+)?(?:e[-+]?\d+)?|-?nan|inf)\*?|N/A", re.ASCII)
 SUMMARY = re.compile(r"Out of bounds values\s*:\s*(\d{1,18})")
+OWN_VERDICT = re.compile(r"(?:Avg bus bandwidth|Out of bounds values)\s*:\s*\S{0,30}\s*FAILED")
+CUT_MARK = re.compile(r"\.\.\.|…|⋮|\b(?:snip|truncated|omitted)", re.IGNORECASE)
+TIME_STAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]?|\d\d:\d\d:\d\d(?:[.,]\d+)?|\d+\.\d+(?=\])")
 FAILURE = re.compile(
     r"Test (?:(?:NCCL|CUDA|HIP) )?(?:failure|timeout).*|Segmentation fault|exited on signal.*"
     r"|Failed, (?:NCCL|Cuda) error.*|(?:Cuda|NCCL) failure \S+:\d+.*"
@@ -85,16 +89,80 @@ class Sweep:
     unread: list[int] = field(default_factory=list)  # line numbers
     failed_checks: int | None = None  # from its closing summary; None if that is missing
     failure: str | None = None
+    stray_failure: str | None = None  # one after its summary, or with the prefix of no launch
+    ranks_end_in_cut: bool = False  # a mark such as `...` follows the last rank
+    overlaps: bool = False  # another launch had started printing, and had not ended
+    summaries: int = 0
 
 
 def find_sweeps(text: str) -> list[Sweep]:
+    """The tests, in order. Where launches printed at once, their prefixes tell them apart."""
     if "busbw" not in text and "nGpus" not in text:
         return []
-    reader = _SweepReader()
+    readers = {prefix: _SweepReader() for prefix in _interleaved_prefixes(text) or [""]}
+    lengths, reader = sorted({len(prefix) for prefix in readers}, reverse=True), next(iter(readers.values()))
+    mentioned: set[str] = set()  # by a line with no prefix, such as the command
+    stray_failure = None
     for number, line in pasted_lines(text):
-        reader.take(number, line)
-    reader.drop_unfinished()
-    return [sweep for sweep in reader.sweeps if sweep.columns or sweep.failure or sweep.ranks]
+        start = _without_time(line) if len(readers) > 1 else ""
+        prefix = next((start[:length] for length in lengths if start[:length] in readers), None)
+        if prefix is not None:
+            reader = readers[prefix]
+        elif FAILURE.search(line):
+            stray_failure = stray_failure or line[:200]
+            continue
+        else:
+            mentioned = named_in(line) or mentioned
+        reader.take(number, line, mentioned)
+    sweeps = sorted((sweep for one in readers.values() for sweep in one.finish()), key=lambda one: one.line)
+    if len(sweeps) > MAX_RUNS or sum(len(sweep.sizes) for sweep in sweeps) > MAX_SIZE_LINES:
+        raise ValueError(f"it has more than {MAX_RUNS:,} tests or {MAX_SIZE_LINES:,} lines of figures")
+    for sweep in sweeps:
+        sweep.stray_failure = sweep.stray_failure or stray_failure
+    return sweeps
+
+
+def _interleaved_prefixes(text: str) -> list[str]:
+    """Those that pdsh, srun or the like gave to each launch, such as `node7:`. Empty if none took turns."""
+    prefixes: dict[str, None] = {}
+    for _, line in pasted_lines(text):
+        if found := SETTINGS.search(line) or HEADER.search(line):
+            prefixes[_without_time(line[: found.start()]).partition("#")[0].strip()[:MAX_PREFIX]] = None
+    if len(prefixes) > MAX_RUNS:
+        raise ValueError(f"it has more than {MAX_RUNS:,} tests")
+    prefixes.pop("", None)
+    lengths = sorted({len(prefix) for prefix in prefixes}, reverse=True)
+    starts = (_without_time(line) for _, line in pasted_lines(text)) if len(prefixes) > 1 else ()
+    in_order = (next((start[:n] for n in lengths if start[:n] in prefixes), None) for start in starts)
+    turns = sum(1 for _ in groupby(filter(None, in_order)))
+    return list(prefixes) if turns > len(prefixes) else []
+
+
+def _without_time(line: str) -> str:
+    """The start of a line, without what changes from one line of a launch to the next."""
+    return " ".join(TIME_STAMP.sub("", line[: 2 * MAX_PREFIX]).split())
+
+
+def _mixed_outputs(line: int) -> ValueError:
+    return ValueError(
+        f"line {line}: two launches printed at once, and nothing shows which figures are whose. "
+        "nccl-tests that was built without MPI runs a separate copy in each process. "
+        "Save each launch's output to its own file, or give its lines a prefix, as `srun --label` does"
+    )
+
+
+def _is_mixed(sweep: Sweep) -> bool:
+    """Whether the table has the lines of two launches. One launch repeats its sizes only in whole cycles."""
+    cycles: dict[object, list[list[int]]] = {}
+    for line in (line for line in sweep.sizes if line.size_bytes):
+        own = cycles.setdefault((line.data_type, line.operation, line.root), [[]])
+        if own[-1] and line.size_bytes <= own[-1][-1]:
+            own.append([])
+        own[-1].append(line.size_bytes)
+    repeated = [own for own in cycles.values() if sum(map(len, own)) > len(set().union(*own))]
+    if sweep.overlaps:
+        return bool(repeated) or sweep.summaries > 1
+    return any(sweep.summaries > 1 or any(cycle != own[0][: len(cycle)] for cycle in own) for own in repeated)
 
 
 class _SweepReader:
@@ -102,12 +170,20 @@ class _SweepReader:
         self.sweeps: list[Sweep] = []
         self._hosts: set[str] = set()
         self._mentioned: set[str] = set()
+        self._mentioned_for_all: set[str] = set()
         self._only_in_place = False
         self._has_settings = False
         self._unfinished: tuple[int, list[str]] | None = None  # a line that the log broke into
         self._size_lines = 0
 
-    def take(self, number: int, line: str) -> None:
+    def finish(self) -> list[Sweep]:
+        self._drop_unfinished()
+        if mixed := next(filter(_is_mixed, self.sweeps), None):
+            raise _mixed_outputs(mixed.line)
+        return [sweep for sweep in self.sweeps if sweep.columns or sweep.failure or sweep.ranks]
+
+    def take(self, number: int, line: str, mentioned_for_all: set[str]) -> None:
+        self._mentioned_for_all = mentioned_for_all
         line = self._without_log(" ".join(MPI_TAG.sub("", line).replace("|", " ").split()))
         if found := SIZE_LINE.search(line):
             self._start_size(number, line[found.start() :].split())
@@ -123,22 +199,41 @@ class _SweepReader:
             self._before_table(number)
             self._has_settings = True
         elif found := RANK.search(line):
-            model = " ".join(found["model"].split()) or None
-            place = RankPlace(found["host"], int(found["device"]), model, int(found["group"] or 0))
-            self._before_table(number).ranks[int(found["rank"])] = place
-            self._hosts.add(place.host)
+            self._take_rank(number, found)
         elif (found := HEADER.search(line)) and "algbw" in line:
             self._take_header(number, line[found.end() :].split(), old=found[1].startswith("bytes"))
-        elif (found := SUMMARY.search(line)) and self.sweeps:
-            self.drop_unfinished()
-            self.sweeps[-1].failed_checks = max(int(found[1]), self.sweeps[-1].failed_checks or 0)
+        elif (SUMMARY.search(line) or OWN_VERDICT.search(line)) and self.sweeps:
+            self._take_summary(line)
         elif not self._take_failure(line):
             self._take_other(number, line)
 
+    def _take_rank(self, number: int, found: re.Match[str]) -> None:
+        model = " ".join(found["model"].split()) or None
+        place = RankPlace(found["host"], int(found["device"]), model, int(found["group"] or 0))
+        sweep, rank = self._before_table(number), int(found["rank"])
+        if sweep.ranks.get(rank, place) != place:
+            raise _mixed_outputs(number)
+        sweep.overlaps |= rank in sweep.ranks
+        sweep.ranks[rank], sweep.ranks_end_in_cut = place, False
+        self._hosts.add(place.host)
+
+    def _take_summary(self, line: str) -> None:
+        self._drop_unfinished()
+        sweep = self.sweeps[-1]
+        if found := SUMMARY.search(line):
+            sweep.failed_checks = max(int(found[1]), sweep.failed_checks or 0)
+            sweep.summaries += 1
+        if found := OWN_VERDICT.search(line):
+            sweep.failure = sweep.failure or f"the test's own summary says `{found[0]}`"
+
     def _take_failure(self, line: str) -> bool:
         found = FAILURE.search(line)
-        if found and self.sweeps and self.sweeps[-1].failed_checks is None:
-            self.sweeps[-1].failure = self.sweeps[-1].failure or found[0][:200]
+        if found and self.sweeps:
+            sweep = self.sweeps[-1]
+            if sweep.failed_checks is None:
+                sweep.failure = sweep.failure or found[0][:200]
+            else:
+                sweep.stray_failure = sweep.stray_failure or found[0][:200]
         return bool(found)
 
     def _take_other(self, number: int, line: str) -> None:
@@ -151,6 +246,8 @@ class _SweepReader:
             self._mentioned = set()
         elif names := named_in(line):
             self._mentioned = names
+        elif CUT_MARK.search(line) and self.sweeps and not self.sweeps[-1].columns:
+            self.sweeps[-1].ranks_end_in_cut = True
 
     def _without_log(self, line: str) -> str:
         """What stands before NCCL's message. The message's host name can touch a figure: `-1node7:51:51`."""
@@ -165,13 +262,15 @@ class _SweepReader:
         return before if SIZE_LINE.search(before) or self._unfinished else ""
 
     def _new(self, number: int) -> Sweep:
-        self.drop_unfinished()
+        self._drop_unfinished()
         last = self.sweeps[-1] if self.sweeps else None
         if last and not (last.program or last.columns or last.ranks or last.failure or self._has_settings):
             return last  # it has only its version so far
         if len(self.sweeps) >= MAX_RUNS:
             raise ValueError(f"it has more than {MAX_RUNS:,} tests")
-        self.sweeps.append(Sweep(number, mentioned=self._mentioned))
+        is_open = bool(last and not last.summaries and not last.failure)
+        mentioned = self._mentioned or self._mentioned_for_all
+        self.sweeps.append(Sweep(number, mentioned=mentioned, overlaps=is_open))
         self._mentioned, self._has_settings = set(), False
         return self.sweeps[-1]
 
@@ -184,7 +283,8 @@ class _SweepReader:
     def _take_header(self, number: int, columns: list[str], *, old: bool) -> None:
         last = self.sweeps[-1] if self.sweeps else None
         if last and last.columns == columns and not (last.sizes or last.unread or last.failure):
-            return  # several processes printed it
+            last.overlaps = True  # several processes printed it
+            return
         places = [place for place, column in enumerate(columns) if column in TIMES]
         in_order = all(columns[place + 1 : place + 3] == ["algbw", "busbw"] for place in places)
         if not in_order or not 0 < len(places) == sum(column in CHECKS for column in columns) <= 2:
@@ -194,7 +294,7 @@ class _SweepReader:
         sweep.only_in_place = self._only_in_place and len(places) == 1
 
     def _start_size(self, number: int, words: list[str]) -> None:
-        self.drop_unfinished()
+        self._drop_unfinished()
         self._size_lines += 1
         if self._size_lines > MAX_SIZE_LINES:
             raise ValueError(f"it has more than {MAX_SIZE_LINES:,} lines of figures")
@@ -204,6 +304,8 @@ class _SweepReader:
         if not sweep.columns:
             raise ValueError(f"line {number}: these figures have no header (`size count type ...`) above")
         if sweep.failed_checks is not None:
+            if sweep.overlaps:
+                raise _mixed_outputs(number)
             sweep.unread.append(number)  # quoted further down, or of a test whose header is lost
             return
         self._unfinished = number, words
@@ -214,12 +316,12 @@ class _SweepReader:
         sweep = self.sweeps[-1]
         line = _read_size(self._unfinished[1], sweep)
         if line is None:
-            self.drop_unfinished()
+            self._drop_unfinished()
         elif len(line.halves) == sum(column in TIMES for column in sweep.columns):
             sweep.sizes.append(line)
             self._unfinished = None
 
-    def drop_unfinished(self) -> None:
+    def _drop_unfinished(self) -> None:
         if self._unfinished:
             (number, words), sweep = self._unfinished, self.sweeps[-1]
             sweep.unread.append(number)

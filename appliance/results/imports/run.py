@@ -43,7 +43,7 @@ def imported_result(
     started: datetime | None = None,
     finished: datetime | None = None,
     packages: dict[str, str] | None = None,
-    nodes: int = 1,
+    nodes: int | None = 1,
 ) -> Result:
     if len(rows) > MAX_ROWS:
         raise ValueError(f"it has more than {MAX_ROWS:,} rows")

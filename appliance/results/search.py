@@ -1,0 +1,181 @@
+"""Finds the runs in folders, at any depth, and names what may be a run but cannot be read as one."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeVar
+
+from appliance.errors import UsageError
+from appliance.results.model import Part
+from appliance.results.store import RESULT_FILE, RUN_SUBFOLDERS, result_path
+from appliance.words import encodable, some
+
+ARCHIVE = re.compile(
+    r"\.(tar(\.\w+)*|t[gx]z|tbz2?|tzst|zip|7z|rar|cpio|json\.(gz|xz|bz2|zst))$", re.IGNORECASE
+)
+# Files that only a run folder has. With no result beside them, the run is damaged.
+FILE_OF_A_RUN = re.compile(
+    r"report\.html|verdict\.json|\.?result\b.*\.json.*|\.?result\.json.*", re.IGNORECASE
+)
+RESULT_START = re.compile(rb'\{"format":\d+,"name":"[^"]*","status":"\w+","started":[^,]+')
+START_BYTES = 512
+# The folder into which bench-host is still copying, and what macOS and fsck add.
+NO_RUNS = (".bench-host-", "._", "__MACOSX", "lost+found")
+
+Read = TypeVar("Read")
+UnreadKind = Literal["damaged", "archive", "hidden", "misplaced", "no-history"]
+
+
+class UnreadRun(Part):
+    """Something among the runs that was left out."""
+
+    run: str
+    reason: str
+    kind: UnreadKind = "damaged"
+    """`no-history` is an imported run that `watch` cannot place, as it names no machine or has no date."""
+
+
+@dataclass
+class FoundRuns:
+    runs: list[Path] = field(default_factory=list)
+    unread: list[UnreadRun] = field(default_factory=list)
+
+    def keep_readable(
+        self, outcomes: Iterable[Read | UnreadRun], named: Sequence[Path]
+    ) -> tuple[list[tuple[Path, Read]], list[UnreadRun]]:
+        """The runs that were read, and all that was left out. `outcomes` has an entry for each run.
+
+        It is an error if nothing was read, or if a run cannot be read that the user `named` by its own path.
+        """
+        read, unread = [], list(self.unread)
+        for run, outcome in zip(self.runs, outcomes, strict=True):
+            if not isinstance(outcome, UnreadRun):
+                read.append((run, outcome))
+            elif run in named:
+                raise UsageError(outcome.reason)
+            else:
+                unread.append(outcome)
+        if not read:
+            raise UsageError(f"There is no run to read. {some([one.reason for one in unread], ' ')}")
+        return read, unread
+
+
+def read_or_unread(read: Callable[[Path], Read], run: Path) -> Read | UnreadRun:
+    try:
+        return read(run)
+    except UsageError as error:
+        return UnreadRun(run=encodable(run), reason=encodable(error))
+
+
+class _LooseResult(NamedTuple):
+    file: Path
+    start: bytes
+
+
+def find_runs(paths: Sequence[Path]) -> FoundRuns:
+    """Each path is a run, or a folder with runs. One that is neither counts as a run, which will not load."""
+    found, loose = FoundRuns(), []
+    for path in paths:
+        is_folder = os.path.isdir(path)  # noqa: PTH112 (Path.is_dir can raise)
+        for one in list(_search(path) if is_folder else _archive(path)) or [path]:
+            if isinstance(one, Path):
+                found.runs.append(one)
+            elif isinstance(one, UnreadRun):
+                found.unread.append(one)
+            else:
+                loose.append(one)
+    known = {_start_of(result_path(run)) for run in found.runs} if loose else set()
+    found.unread += [
+        unread_run(one.file, "misplaced", "is a result outside its run folder")
+        for one in loose
+        if one.start not in known  # `bench report --json` exports such a copy
+    ]
+    return found
+
+
+def _search(top: Path) -> Iterator[Path | UnreadRun | _LooseResult]:
+    """Links are followed last, so that a run with a link to it, such as `latest`, counts once by its name."""
+    folders, links, seen = [top], list[Path](), set()
+    while folders or links:
+        folder = folders.pop() if folders else links.pop(0)
+        try:
+            status = folder.stat()
+            if (status.st_dev, status.st_ino) in seen:
+                continue
+            seen.add((status.st_dev, status.st_ino))
+            with os.scandir(folder) as listing:
+                entries = {entry.name: entry for entry in listing if not entry.name.startswith(NO_RUNS)}
+            below = {name for name, entry in entries.items() if entry.is_dir() or _is_broken_link(entry)}
+            is_run = RESULT_FILE in entries
+            is_damaged = not is_run and _has_remains_of_a_run(folder, set(entries) - below, below)
+        except OSError as error:
+            yield unread_run(folder, "damaged", f"cannot be read: {error.strerror}")
+            continue
+        if is_run or is_damaged:
+            yield (
+                folder
+                if is_run
+                else unread_run(folder, "damaged", f"has parts of a run, and no {RESULT_FILE}")
+            )
+            below -= {*RUN_SUBFOLDERS, RESULT_FILE}
+        else:
+            for name in sorted(entries.keys() - below):
+                yield from _archive(folder / name)
+                yield from _loose_result(folder / name)
+        for name in sorted(below, reverse=True):
+            if name.startswith("."):
+                yield from _hidden_runs(folder / name)
+            else:
+                (links if entries[name].is_symlink() else folders).append(folder / name)
+
+
+def _is_broken_link(entry: os.DirEntry[str]) -> bool:
+    return entry.is_symlink() and not Path(entry).exists()
+
+
+def _has_remains_of_a_run(folder: Path, files: set[str], folders: set[str]) -> bool:
+    """A folder of runs may have a page of its own, or a folder of runs that is called `samples`."""
+    if "samples" in folders and not _holds_a_run(folder / "samples"):
+        return True
+    if "logs" in folders and any((folder / "logs").glob("*.a[0-9]*.r[0-9]*.log")):
+        return True
+    return any(map(FILE_OF_A_RUN.fullmatch, files)) and not _holds_a_run(folder)
+
+
+def _holds_a_run(folder: Path) -> bool:
+    return any(RESULT_FILE in files for _, _, files in os.walk(folder))
+
+
+def _archive(file: Path) -> Iterator[UnreadRun]:
+    if ARCHIVE.search(file.name) and os.path.lexists(file):
+        yield unread_run(file, "archive", "is an archive, which bench does not unpack")
+
+
+def _loose_result(file: Path) -> Iterator[_LooseResult]:
+    if file.suffix.lower() == ".json" and (start := _start_of(file)):
+        yield _LooseResult(file, start)
+
+
+def _start_of(file: Path) -> bytes | None:
+    """A result's name and time, as the file has them. None for any other file, such as a saved verdict."""
+    try:
+        if not file.is_file():
+            return None
+        with file.open("rb") as stream:
+            found = RESULT_START.search(b"".join(stream.read(START_BYTES).split()))
+    except OSError:
+        return None
+    return found[0] if found else None
+
+
+def _hidden_runs(folder: Path) -> Iterator[UnreadRun]:
+    """They are not judged, since a hidden folder is often a snapshot or a waste bin."""
+    if _holds_a_run(folder):
+        yield unread_run(folder, "hidden", "is a hidden folder with runs in it")
+
+
+def unread_run(path: Path, kind: UnreadKind, what: str) -> UnreadRun:
+    """`what` is said of the path."""
+    return UnreadRun(run=encodable(path), reason=f"{encodable(path)} {what}.", kind=kind)
