@@ -9,6 +9,7 @@ from typer.core import TyperGroup
 
 from appliance import __version__, streams
 from appliance.errors import CRASHED, BenchError, Interrupted, NotReadyError
+from appliance.masking import masked_text
 from appliance.report.printable import printable
 
 DECIDED = (0, 1, 4)  # the exit codes that say that the command did its work
@@ -27,9 +28,9 @@ def ending_of(error: BaseException) -> tuple[int, str]:
     if isinstance(error, Interrupted):
         return error.exit_code, "Interrupted before anything had run."
     if isinstance(error, BenchError):
-        return error.exit_code, f"Error: {error}"
+        return error.exit_code, masked_text(f"Error: {error}")
     apology = f"Error: bench {__version__} crashed. This says nothing about the machine. Please report it."
-    return CRASHED, "".join(traceback.format_exception(error)) + apology
+    return CRASHED, masked_text("".join(traceback.format_exception(error))) + apology
 
 
 def run_to_end(app: typer.Typer, name: str) -> NoReturn:

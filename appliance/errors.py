@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
+from appliance.masking import masked_data, masked_text
+
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
@@ -45,7 +47,8 @@ def explain(error: ValidationError, limit: int = 5) -> str:
         if problem["type"] == "extra_forbidden":
             message = "unknown key"
         elif problem["type"] != "missing" and not isinstance(problem["input"], dict | list):
-            message += f" (got {problem['input']!r:.60})"
+            given = masked_data(problem["input"], *map(str, problem["loc"][-1:]))
+            message += f" (got {masked_text(repr(given)):.60})"
         problems.append(f"{where}: {message}" if where else message)
     if error.error_count() > limit:
         problems.append(f"and {error.error_count() - limit} more")

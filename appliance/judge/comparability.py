@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from appliance.catalog.model import WITHOUT_TF32
+from appliance.catalog.params import MASKED_HASH, is_masked
 from appliance.results.model import Part, Result, Row
 from appliance.words import counted
 
@@ -90,17 +91,23 @@ def _no_tf32(row: Row) -> str | None:
 def _other_definition(base: Row, other: Row, *, imported: bool) -> str | None:
     if base.definition == other.definition and base.fingerprint == other.fingerprint:
         return None
+    masked = is_masked(base.definition) or is_masked(other.definition)
+    if masked and base.fingerprint == other.fingerprint is not None:  # it covers the values behind the masks
+        return None
     mine, theirs = dict(_flat(base.definition)), dict(_flat(other.definition))
     keys = mine.keys() & theirs.keys() if imported else mine.keys() | theirs.keys()
     changed = sorted(key for key in keys if mine.get(key) != theirs.get(key))
     own_file = str(mine.get("workload")).endswith(".py")  # only the fingerprint covers its text
     if changed == ["batch_size"] and base.batch_size == other.batch_size is not None and not own_file:
         return None  # one side was cut to the batch that the other asked for
-    if changed:
+    if changed == [MASKED_HASH]:
+        return "another definition: a masked value differs"
+    if changed := [key for key in changed if key != MASKED_HASH]:
         named = [f"{key} {_brief(mine.get(key))} against {_brief(theirs.get(key))}" for key in changed]
         return f"another definition: {'; '.join(named[:MAX_KEYS])}" + "; and more" * (len(named) > MAX_KEYS)
     if base.fingerprint != other.fingerprint:
-        return "another definition: the fingerprints differ" + ", so the workload's file changed" * own_file
+        cause = ", so the workload's file" + " or a masked value" * masked + " changed"
+        return "another definition: the fingerprints differ" + cause * own_file
     return None
 
 

@@ -6,9 +6,12 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue
 
 from appliance.catalog.model import Size, Timing
+from appliance.catalog.params import masked_definition
 from appliance.hardware.health import Health
 from appliance.hardware.model import Kind, Machine, Telemetry
+from appliance.masking import masked_data, masked_text
 from appliance.results import older
+from appliance.results.variables import masked_settings, masked_setup
 
 FORMAT = 1
 
@@ -28,6 +31,10 @@ SkipCode = Literal[
     "no-storage",
 ]
 Inventory = Annotated[Machine, AfterValidator(older.with_left_out_gpus)]
+# These lose their secrets when a result is made, and when one that an earlier release wrote is opened.
+MaskedText = Annotated[str, AfterValidator(masked_text)]
+Definition = Annotated[dict[str, JsonValue], AfterValidator(lambda value: masked_definition(value))]
+LibrarySettings = Annotated[dict[str, str], AfterValidator(masked_settings)]
 
 
 class Part(BaseModel):
@@ -38,7 +45,7 @@ class RowFinding(Part):
     """Something about a row that its reader should know."""
 
     code: str
-    evidence: str
+    evidence: MaskedText
     devices: list[int] = []
     """The indices of the devices that it concerns. Empty if it concerns the whole row."""
 
@@ -144,7 +151,7 @@ class Digests(Part):
 
     values: dict[str, str | None]
     """By what was computed. Null where no two of the device's repeats were alike."""
-    setup: dict[str, str] = {}
+    setup: Annotated[dict[str, str], AfterValidator(masked_setup)] = {}
     """What may change the bits on a healthy device, beside its model and the software's versions."""
 
 
@@ -184,7 +191,7 @@ class DeviceResult(Figures):
     rank: int | None = None
     """Its place in a job over several devices. Its figures are then its own share of the job's."""
     status: Literal["ok", "failed"]
-    reason: str | None = None
+    reason: MaskedText | None = None
     failure_kind: FailureKind | None = None
     is_cause: bool = False
     """Its failure is the one that the row gives as its reason."""
@@ -216,7 +223,7 @@ class DeviceResult(Figures):
 class Row(Figures):
     name: str
     status: Literal["ok", "failed", "skipped"]
-    reason: str | None = None
+    reason: MaskedText | None = None
     skip_code: SkipCode | None = None
     family: str | None = None
     """The name that it shares with the rows that differ from it only along its `axes`."""
@@ -246,7 +253,7 @@ class Row(Figures):
     loss: Loss | None = None
     scaling: Scaling | None = None
     findings: list[RowFinding] = []
-    warnings: list[str] = []
+    warnings: list[MaskedText] = []
     """The findings as sentences, each with its next step."""
     wrong_result: bool = False
     """A device computed a wrong answer, in this attempt or an earlier one."""
@@ -264,10 +271,13 @@ class Row(Figures):
     compiled: bool = False
     captured: bool = False
     """Its step, or the main part of it, ran as a CUDA graph."""
-    kernels: dict[str, str] = {}
+    kernels: dict[str, MaskedText] = {}
     """Which kernel ran, for each part of the model that has a choice."""
-    library_settings: dict[str, str] = {}
-    """The first worker's settings and variables that bear on the figure, whoever set them."""
+    library_settings: LibrarySettings = {}
+    """The first worker's settings and variables that bear on the figure, whoever set them.
+
+    A library's variable that is not known to affect speed has the value `***`.
+    """
     storage: StorageUse | None = None
     model_tflop_s: float | None = None
     """`perf` times the model's work per item, where that is known."""
@@ -275,7 +285,8 @@ class Row(Figures):
     """The model's FLOP/s for each GPU, over the card's peak in the precision that ran."""
     gpu_busy_pct: float | None = None
     """The share of the timed window in which a kernel was running, as the mean over its GPUs."""
-    definition: dict[str, JsonValue] = {}
+    definition: Definition = {}
+    """What decides the work, with `***` in place of each secret."""
     fingerprint: str | None = None
     """Equal for rows that were asked to do the same work."""
     timing: Timing | None = None
@@ -336,7 +347,7 @@ class Software(Part):
 class Planned(Part):
     name: str
     weight: float = Field(ge=0)
-    definition: dict[str, JsonValue] = {}
+    definition: Definition = {}
 
 
 class Flag(str):
@@ -409,7 +420,7 @@ class Result(Part):
     started: datetime | None
     """Null where an imported file has no date."""
     finished: datetime | None = None
-    command: list[str] = []
+    command: Annotated[list[str], AfterValidator(lambda words: masked_data(words))] = []
     settings: Settings
     machine: Inventory
     software: Software
@@ -418,7 +429,7 @@ class Result(Part):
     score: float | None = None
     coverage: Coverage = Coverage()
     failure_rate: float | None = Field(None, ge=0, le=1)
-    notes: list[str] = []
+    notes: list[MaskedText] = []
     rows: list[Row] = []
     unfinished_soaks: list[UnfinishedSoak] = []
     """This node's soak that is under way, and any that was cut short. `--resume` keeps them."""

@@ -19,6 +19,7 @@ from pydantic import BaseModel, ValidationError
 
 from appliance.catalog.model import NAME_PATTERN
 from appliance.errors import NotReadyError, UsageError, explain
+from appliance.masking import masked_text
 from appliance.results.files import file_within, parse_json, read_bytes
 from appliance.results.model import FORMAT, Result
 from appliance.results.trace import Traces
@@ -64,11 +65,12 @@ def load_traces(folder: Path, name: str) -> Traces:
 
 
 def log_end(folder: Path, name: str) -> list[str]:
-    """The last lines of a worker's log, however large it is."""
+    """The last lines of a worker's log, however large it is. An earlier release left secrets in it."""
     try:
         with file_within(folder, name).open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - LOG_END_BYTES))
-            return file.read(LOG_END_BYTES).decode(errors="replace").rstrip().splitlines()[-LOG_END_LINES:]
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 2 * LOG_END_BYTES))  # so that the cut splits none
+            text = masked_text(file.read(2 * LOG_END_BYTES).decode(errors="replace"))
+            return text[-LOG_END_BYTES:].rstrip().splitlines()[-LOG_END_LINES:]
     except OSError as error:
         raise UsageError(f"Cannot read {name}: {error.strerror}.") from None
 

@@ -5,7 +5,17 @@ from typing import Any, Literal, NamedTuple
 
 from appliance.hardware.model import Reading
 from appliance.results import older
-from appliance.results.model import Digests, FailureKind, Network, Part, RowFinding, StorageUse, findings_in
+from appliance.results.model import (
+    Digests,
+    FailureKind,
+    LibrarySettings,
+    MaskedText,
+    Network,
+    Part,
+    RowFinding,
+    StorageUse,
+    findings_in,
+)
 from appliance.results.series import Histogram
 
 # `hold`: stepping on, uncounted, so that the load stays the same while other devices finish.
@@ -33,7 +43,7 @@ class Sample(NamedTuple):
 
 class Failure(Part):
     kind: FailureKind = "error"
-    reason: str
+    reason: MaskedText
     shared: bool = False
     """A wrong result that several ranks held."""
 
@@ -48,7 +58,7 @@ class Rate(Part):
 class CaseTrace(Part):
     """One worker's samples of a short measurement beside the main one."""
 
-    name: str
+    name: MaskedText
     size_bytes: int | None = None
     members: list[str] = []
     samples: list[Sample]
@@ -63,7 +73,7 @@ class Facts(Part):
     strategy: str | None = None
     compiled: bool = False
     captured: bool = False
-    kernels: dict[str, str] = {}
+    kernels: dict[str, MaskedText] = {}
     peak_memory_mib: float | None = None
     allocated_memory_mib: float | None = None
     reserved_memory_mib: float | None = None
@@ -75,8 +85,8 @@ class Facts(Part):
     series: dict[str, Histogram] = {}
     digests: Digests | None = None
     findings: list[RowFinding] = []
-    warnings: list[str] = []
-    library_settings: dict[str, str] = {}
+    warnings: list[MaskedText] = []
+    library_settings: LibrarySettings = {}
     cpus: str | None = None
     numa_node: int | None = None
     untimed_s: dict[Phase, float] = {}

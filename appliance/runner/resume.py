@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from appliance.catalog.params import is_masked
 from appliance.errors import UsageError
 from appliance.hardware.machine import describe_machine
 from appliance.results.model import Result, Row, Settings, Software
@@ -41,7 +42,10 @@ def check_resumable(earlier: Result, plan: Plan) -> None:
     # A workload's file may be mended, as long as no figure of the old one is kept.
     kept = [row for row in earlier.rows if row.status == "ok"]
     changes = changes or [
-        f"the workload of {r.name} was edited" for r in kept if now[r.name] != r.fingerprint
+        f"the workload of {row.name} was edited"
+        + ", or a masked value of its params" * is_masked(row.definition)
+        for row in kept
+        if now[row.name] != row.fingerprint
     ]
     if changes:
         raise UsageError(f"Cannot resume {earlier.name} with other settings: {'; '.join(changes)}.")

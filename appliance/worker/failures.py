@@ -1,5 +1,6 @@
 """Puts an exception into one line for a row's `reason`. The log has the traceback."""
 
+from appliance.masking import masked_text
 from appliance.words import encodable
 
 MAX_CHARACTERS = 400
@@ -28,7 +29,7 @@ def describe(error: BaseException) -> str:
 def _line(error: BaseException) -> str:
     if isinstance(error, SystemExit):
         return f"the workload exited ({error.code or 0!r}) before its samples were complete"
-    text = encodable(" ".join(str(error).split()))
+    text = encodable(" ".join(masked_text(str(error)).split()))  # first, or a part of a secret could stay
     if len(text) > MAX_CHARACTERS:
         text = text[:MAX_CHARACTERS] + "..."
     if isinstance(error, UnsoundError):

@@ -1,30 +1,20 @@
 """The libraries' settings that bear on a figure, as this worker really has them."""
 
 import os
-import re
 
 import torch
 
+from appliance.masking import is_secret_name
 from appliance.results.model import Digests
+from appliance.results.variables import library_variables
 from appliance.words import encodable
 from appliance.worker.device import compute_units, image_layout
 from appliance.workload import Record
 
-RELEVANT = re.compile(
-    r"(NCCL|RCCL|TORCH_NCCL|HSA|MIOPEN|PYTORCH_MIOPEN|PYTORCH_TUNABLEOP|ROCBLAS|HIPBLASLT|CUBLAS|CUDNN|XLA)_\w+"
-    r"|TORCH_(BLAS|CUDNN)_\w+|PYTORCH_(CUDA_|HIP_)?ALLOC_CONF|(CUDA|HIP)_LAUNCH_BLOCKING|TORCH_DISABLE_NATIVE_JIT"
-    r"|CUDA_DEVICE_MAX_CONNECTIONS|GPU_MAX_HW_QUEUES|HIP_FORCE_DEV_KERNARG"
-)
-# Places, logging and versions change no figure. A result is sent to other people, so it gets no credential.
-IRRELEVANT = re.compile(r"_(DIR|PATH|FILE|HOME|ROOT|VERSION)$|^NCCL_(DEBUG|RAS)|TOKEN|SECRET|PASSWORD|_KEY")
-
 
 def library_settings(device: torch.device) -> dict[str, str]:
-    settings = {
-        name: encodable(value)
-        for name, value in sorted(os.environ.items())
-        if RELEVANT.fullmatch(name) and not IRRELEVANT.search(name)
-    }
+    """The settings as they are. The result's types mask what must not be stored."""
+    settings = {name: encodable(value) for name, value in library_variables(os.environ).items()}
     if device.type == "cuda":
         settings["cudnn.benchmark"] = str(torch.backends.cudnn.benchmark)
         settings["image layout"] = "NHWC" if image_layout() == torch.channels_last else "NCHW"
@@ -34,6 +24,10 @@ def library_settings(device: torch.device) -> dict[str, str]:
 def digests_of(record: Record, device: torch.device) -> Digests | None:
     if not record.digests:
         return None
-    # These name a node's own adapters, and take no part in what one device computes.
-    setup = {name: value for name, value in library_settings(device).items() if "CCL_" not in name}
+    setup = {name: value for name, value in library_settings(device).items() if _may_change_bits(name)}
     return Digests(values=record.digests, setup=setup | {"compute units": str(compute_units(device))})
+
+
+def _may_change_bits(name: str) -> bool:
+    """A node's own adapters, files and secrets take no part in what one device computes."""
+    return not ("CCL_" in name or name.endswith("_FILE") or is_secret_name(name))
