@@ -114,3 +114,32 @@ class Failed(BaseModel):
 
 Event = Annotated[Probed | Validated | Sampled | Finished | Failed, Field(discriminator="event")]
 EVENT: TypeAdapter[Event] = TypeAdapter(Event)
+
+
+class RunIdentity(BaseModel):
+    """What tells apart two runs that have one key. A part that only one node knows is not compared."""
+
+    nodes: int
+    name: str | None = None
+    job: str | None = None  # Slurm's
+
+
+class RelayTask(BaseModel):
+    """The supervisor's first line to its relay."""
+
+    rank: int
+    run: RunIdentity
+    host: str
+    port: int
+    addresses: list[str]  # that node 0 listens on
+    key: str = Field(repr=False)
+
+
+RefusalCause = Literal["other-key", "other-job", "other-name", "other-count", "rank-taken"]
+
+
+class Refusal(BaseModel):
+    """Why node 0 did not let a node join."""
+
+    cause: RefusalCause
+    run: RunIdentity | None = None  # node 0's, which a node with another key is not told

@@ -1,5 +1,6 @@
 # One run over two nodes. Set the image, the GPU count and the claim, and for more nodes change every 2 below.
 #
+#   openssl rand -hex 32 | kubectl create secret generic bench-cluster-key --from-file=key=/dev/stdin
 #   kubectl apply -f compose/kubernetes-job.yaml
 #   kubectl logs -f -l job-name=bench,batch.kubernetes.io/job-completion-index=0
 #
@@ -13,6 +14,22 @@ spec:
   publishNotReadyAddresses: true
   selector:
     job-name: bench
+---
+# NCCL and gloo accept whoever reaches their ports, so only the job's own pods may.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: bench
+spec:
+  podSelector:
+    matchLabels:
+      job-name: bench
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels:
+              job-name: bench
 ---
 apiVersion: batch/v1
 kind: Job
@@ -28,6 +45,7 @@ spec:
     spec:
       subdomain: bench
       restartPolicy: Never
+      automountServiceAccountToken: false
       terminationGracePeriodSeconds: 120
       affinity:
         podAntiAffinity:
@@ -45,6 +63,9 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
+            - name: BENCH_CLUSTER_KEY
+              valueFrom:
+                secretKeyRef: {name: bench-cluster-key, key: key}
           resources:
             limits:
               nvidia.com/gpu: 8

@@ -17,9 +17,13 @@ image=${BENCH_SIF:-bench.sif}
 results=${BENCH_RESULTS:-$PWD/results}
 [ -e "$image" ] || { echo "There is no image $image. Set BENCH_SIF; docs/images.md shows how to make one." >&2; exit 2; }
 
+# The nodes prove this key to each other. It is new for each job, and travels only in the environment.
+BENCH_CLUSTER_KEY=${BENCH_CLUSTER_KEY:-$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')}
+export BENCH_CLUSTER_KEY
+
 # Each node makes the folder, since it need not be on a shared file system.
 srun mkdir -p "$results"
 # A node whose rows fail must not end the others, which may still be measuring.
-exec srun --kill-on-bad-exit=0 --wait=0 --cpu-bind=none --label \
+exec srun --export=ALL --kill-on-bad-exit=0 --wait=0 --cpu-bind=none --label \
     apptainer run "${BENCH_GPU_FLAG:---nv}" --no-eval --bind "$results:/results" "$image" \
     run --run-name "slurm-$SLURM_JOB_ID" "$@"

@@ -1,5 +1,6 @@
-# One run over two machines with NVIDIA GPUs. Start it on both, with the same address for node 0:
+# One run over two machines with NVIDIA GPUs. Start it on both, with the same address for node 0 and the same key:
 #
+#   export BENCH_CLUSTER_KEY="$(cat cluster-key)"     # one file for both, from `openssl rand -hex 32`
 #   BENCH_RENDEZVOUS=10.0.0.1:29500 docker compose -f compose/two-nodes.yaml run --rm node0     # on 10.0.0.1
 #   BENCH_RENDEZVOUS=10.0.0.1:29500 docker compose -f compose/two-nodes.yaml run --rm node1     # on the other
 #
@@ -12,6 +13,8 @@ x-node: &node
   pull_policy: never
   network_mode: host
   uts: host
+  environment:
+    BENCH_CLUSTER_KEY: ${BENCH_CLUSTER_KEY:?export the same key on both machines}
   shm_size: ${BENCH_SHM_SIZE:-16gb}
   stop_grace_period: 2m
   user: ${BENCH_USER:-0:0}

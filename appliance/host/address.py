@@ -79,6 +79,10 @@ def _usual_socket() -> str:
 
 
 def _checked(url: str) -> str:
+    if re.match(r"\w+://[^/@]*:[^@]*@", url):
+        raise UsageError(
+            "An engine's address cannot hold a password. Leave it out, and log in with an ssh key."
+        )
     try:
         parts = urlsplit(url)
         has_port = parts.port or parts.scheme == "ssh"

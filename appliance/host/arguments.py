@@ -152,7 +152,7 @@ def variables(given: Sequence[str]) -> dict[str, str]:
     for text in given:
         name, equals, value = text.partition("=")
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-            raise UsageError(f"--env takes NAME=VALUE or NAME, not {text!r}.")
+            raise UsageError(f"--env takes NAME=VALUE or NAME, and {name!r} is not a variable's name.")
         if name in RESERVED:
             raise UsageError(f"--env cannot set {name}: results record it from the image.")
         if not equals and name not in os.environ:

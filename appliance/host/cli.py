@@ -101,8 +101,9 @@ def run(
 ) -> None:
     """Run bench in a container with the host's GPUs, and bring the results back."""
     from appliance.host.address import addresses
-    from appliance.host.arguments import Arguments, variables
+    from appliance.host.arguments import Arguments
     from appliance.host.devices import Gpus
+    from appliance.host.environment import container_variables
     from appliance.host.files import files_to_fetch, files_to_send, results_folder
     from appliance.host.images import Choice
     from appliance.host.plan import Request
@@ -113,6 +114,7 @@ def run(
     arguments, output = results_folder(arguments, output)
     arguments, home_files = files_to_fetch(arguments)
     arguments, sent = files_to_send(arguments, inputs or [])
+    environment, private = container_variables(env or [], arguments, sent)
     request = Request(
         arguments=arguments,
         choice=Choice(image, registry, tag),
@@ -120,7 +122,8 @@ def run(
         gpus=None if gpus is None else Gpus.parse(gpus),
         output=output,
         inputs=sent,
-        environment=variables(env or []),
+        environment=environment,
+        private_variables=private,
         dry_run=dry_run,
         multi_node=multi_node,
         home_files=home_files,

@@ -39,6 +39,8 @@ class Spec:
     annotations: dict[str, str] = field(default_factory=dict)
     shared_folders: list[str] = field(default_factory=list)
     """Folders of the host that the container may write, at the same paths."""
+    private_variables: frozenset[str] = frozenset()
+    """The `docker run` line only names these, so that it takes their values from the shell."""
 
     def create(self, engine: Engine) -> None:
         """Create the volume and the container. The container outlasts the run, to copy results through."""
@@ -81,6 +83,9 @@ class Spec:
             mounts.append(_csv(["type=bind", f"source={path}", f"target={INPUTS}/{name}", "readonly"]))
         mounts += [_csv(["type=bind", f"source={path}", f"target={path}"]) for path in self.shared_folders]
         cdi = self.gpus.device_ids if self.gpus and self.gpus.driver == "cdi" else []
+        shown = {
+            name: value for name, value in self.environment.items() if name not in self.private_variables
+        }
         for flag, values in {
             "--gpus": [_gpus(self.gpus)] if self.gpus and not cdi else [],
             "--device": [*cdi, *self.devices],
@@ -89,7 +94,7 @@ class Spec:
             "--cap-add": self.capabilities,
             "--ulimit": ["memlock=-1:-1"] if self.lock_memory else [],
             "--mount": mounts,
-            "--env": _pairs(self.environment),
+            "--env": [*_pairs(shown), *sorted(self.private_variables)],
             "--label": _pairs(self.labels),
         }.items():
             line += [word for value in values for word in (flag, value)]

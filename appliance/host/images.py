@@ -42,6 +42,11 @@ class Choice:
     def __post_init__(self) -> None:
         if self.image is not None and self.tag is not None:
             raise UsageError("--image is a whole name, so --tag does not go with it.")
+        if any(
+            re.search(r"^(\w+://)?[^/@]*:[^/]*@(?!sha\d+:)", name or "")
+            for name in (self.image, self.registry)
+        ):
+            raise UsageError("An image's or a registry's name cannot hold a password. Use `docker login`.")
         for flag, value, pattern in (
             ("--image", self.image, REFERENCE),
             ("--registry", self.registry, REFERENCE),

@@ -36,6 +36,8 @@ class Request:
     multi_node: bool = False
     """Whether the hosts are the nodes of one run. Their folders then have distinct names already."""
     home_files: list[HomeFile] = field(default_factory=list)
+    private_variables: frozenset[str] = frozenset()
+    """Those of `environment` whose values are never printed."""
 
     def folder(self, host: Host) -> str:
         return "" if self.multi_node else host.address.folder
@@ -101,6 +103,7 @@ def make_plan(engine: Engine, request: Request, host: Host, arguments: Arguments
         labels=labels.marks(name),
         volume_labels=labels.marks(name) | {key: str(value) for key, value in for_collect.items() if value},
         environment={key: str(value) for key, value in known.items() if value} | request.environment,
+        private_variables=request.private_variables,
         network="none" if arguments.value("--nodes") in (None, "1") else "host",
         shared_memory_mib=(engine.info.get("MemTotal") or ASSUMED_MEMORY_BYTES) >> 21,
     )

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import signal
 import tempfile
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from appliance.host.arguments import Arguments
 from appliance.host.container import INPUTS, RESULTS, remove_with_volume
 from appliance.host.delivery import deliver
 from appliance.host.engine import Engine, assumed, connect
+from appliance.host.environment import with_cluster_key
 from appliance.host.files import HomeFile
 from appliance.host.fleet import Host, gravest, hosts_at, on_all
 from appliance.host.nodes import Nodes
@@ -29,6 +31,7 @@ def run(addresses: Sequence[Address], request: Request) -> int:
     if len(addresses) > 1 and request.arguments.value("--nodes") not in (None, "1"):
         request = replace(request, multi_node=True)
     nodes = Nodes(len(addresses), request.arguments, request.output) if request.multi_node else None
+    request = with_cluster_key(request)
     hosts = hosts_at(addresses)
     gathering = len(hosts) > 1 and request.arguments.has("--json") and not request.dry_run
     if gathering:
@@ -115,6 +118,10 @@ class _Runs:
                 host.voice.say(
                     "bench-host copies files in. The line mounts --input, and lacks a run to resume."
                 )
+            if unset := [
+                n for n in sorted(spec.private_variables) if os.environ.get(n) != spec.environment[n]
+            ]:
+                host.voice.say(f"The line takes these from your shell, so export them: {', '.join(unset)}.")
             write(STDOUT, spec.command_line(engine, request.inputs).encode(errors="surrogateescape") + b"\n")
             return 0
         if spec.capabilities and not spec.lock_memory:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import socket
 import subprocess
@@ -10,16 +11,26 @@ from collections import defaultdict
 from collections.abc import Callable, Container
 from typing import Any, Self
 
+from appliance.cluster_key import KEY_VARIABLE, ClusterKey, cluster_key, given_key, key_file
 from appliance.errors import NotReadyError, UsageError
+from appliance.masking import masked_text
+from appliance.protocol import Address, Refusal, RelayTask, RunIdentity
+from appliance.runner import network
+from appliance.runner.image import image_kind
 from appliance.runner.options import Nodes
 from appliance.runner.pool import Pool, python_command
+from appliance.runner.refusals import SEEN_FROM_NODE_0, refusal_message
+from appliance.words import some
 
 BEAT_S = 0.5
 SILENCE_LIMIT_S = 30.0
 SILENCE_VARIABLE = "BENCH_TEST_SILENCE_S"  # replaces that limit
 MIN_SILENCE_LIMIT_S = 5.0
 PARTING_S = 10  # for last words to arrive
+NAME_LIMIT_S = 60.0  # for node 0's own name to resolve. Kubernetes publishes it after the pod has started.
+MAX_TURNED_AWAY = 32  # that node 0 tells its user of
 LEFT = "left"
+DISCONNECTED = "dropped out: the connection was lost"
 FINISHED = "finished"
 
 
@@ -27,41 +38,87 @@ class NodeLostError(NotReadyError):
     pass
 
 
+def key_of_this_node() -> ClusterKey:
+    """The cluster key. An image makes no key file, since no other node would ever see it."""
+    if image_kind() and not given_key() and not os.path.lexists(key_file()):
+        raise UsageError(
+            f"Nodes in containers need a key. Set {KEY_VARIABLE} to the same value on every node, such as "
+            f"the output of `openssl rand -hex 32`, and add `-e {KEY_VARIABLE}` to `docker run`."
+        )
+    return cluster_key()
+
+
 class Cluster:
     """Every node sees all messages in one order, so all come to the same decisions."""
 
-    def __init__(self, pool: Pool, nodes: Nodes, timeout_s: float | None) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        nodes: Nodes,
+        timeout_s: float | None,
+        run_name: str | None = None,
+        notice: Callable[[str], None] = lambda _: None,
+    ) -> None:
         self.nodes = nodes
+        self.store: Address | None = None  # where this node's ranks meet the others, once it has joined
         self.gone: dict[int, str] = {}  # by node, what became of it
-        self._pool = pool
+        self._pool, self._notice = pool, notice
+        self._key = key_of_this_node()
+        self._run = RunIdentity(nodes=nodes.count, name=run_name, job=nodes.job)
+        self._addresses = [] if nodes.rank else self._own_addresses(min(NAME_LIMIT_S, timeout_s or math.inf))
         silence_s = float(os.environ.get(SILENCE_VARIABLE) or SILENCE_LIMIT_S)
         self._silence_limit_s = max(MIN_SILENCE_LIMIT_S, min(silence_s, timeout_s or silence_s))
         self._inbox: dict[str, dict[int, Any]] = defaultdict(dict)
         self._beats: dict[int, tuple[int, float]] = {}  # each node's count, and when it last rose
-        self._ready_s: float | None = None  # when the relay had loaded torch
-        self._up = False
+        self._ready_s: float | None = None  # when the relay first spoke
         self._trouble = "no answer"
-        self._twice: int | None = None
+        self._refusal: Refusal | None = None  # of this node
+        self._turned_away: list[str] = []  # by this node, if it is node 0
         self._unsent = self._unread = b""
         self._beat_due_s = 0.0
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(False)
-        arguments = map(str, (os.getpid(), nodes.rank, nodes.count, nodes.host, nodes.port))
         with theirs:
             self._relay = subprocess.Popen(
-                [*python_command("appliance.worker.store_relay"), *arguments],
+                [*python_command("appliance.worker.relay.main"), str(os.getpid())],
                 stdin=theirs.fileno(),
-                stdout=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
+        task = RelayTask(
+            rank=nodes.rank,
+            run=self._run,
+            host=nodes.host,
+            port=nodes.port,
+            addresses=self._addresses,
+            key=self._key.text,
+        )
+        self._send(task.model_dump())
+
+    def _own_addresses(self, limit_s: float) -> list[str]:
+        deadline_s = time.monotonic() + limit_s
+        while True:
+            try:
+                return network.listening_addresses(self.nodes.host)
+            except OSError as error:
+                if time.monotonic() > deadline_s:
+                    raise self._cannot_start(str(error.strerror)) from None
+            self.poll()
+
+    def _cannot_start(self, trouble: str) -> NotReadyError:
+        verb = "listen on" if self.nodes.rank == 0 else "join"
+        return NotReadyError(
+            f"Cannot {verb} {self.nodes.rendezvous}: {trouble}. "
+            "--rendezvous takes an address of node 0 and a free port."
+        )
 
     def __enter__(self) -> Self:
         self._pool.on_pump = self._tick
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if self._up:
+        if self.store:
             self._part(error)
         self._pool.on_pump = None
         self._relay.kill()
@@ -72,7 +129,9 @@ class Cluster:
         if error is None:
             self.leave(FINISHED)
         else:
-            self.leave(f"stopped: {error}" if isinstance(error, Exception) else "was interrupted")
+            self.leave(
+                masked_text(f"stopped: {error}") if isinstance(error, Exception) else "was interrupted"
+            )
         # Each waits for its own words to be in the log. That goes with node 0, which so waits for all.
         awaited = {self.nodes.rank, *(self._beats if self.nodes.rank == 0 else ())}
         self._pool.wait(lambda: awaited <= self.gone.keys(), PARTING_S)
@@ -107,38 +166,40 @@ class Cluster:
 
     def meet(self, hello: Any, limit_s: float) -> list[Any]:
         """The first `gather`, which waits for nodes that have yet to start."""
-        where = f"{self.nodes.host}:{self.nodes.port}"
 
         def check() -> None:
-            if self._twice is not None:
-                raise UsageError(f"Two nodes have --node-rank {self._twice}, or two runs share {where}.")
-            if counts := {other["nodes"] for other in self._inbox["hello"].values()} - {self.nodes.count}:
-                raise UsageError(
-                    f"The nodes differ in --nodes: {self.nodes.count} here, {min(counts)} on another."
-                )
             if self._ready_s is not None and time.monotonic() > self._ready_s + limit_s:
-                absent = [node for node in range(self.nodes.count) if node not in self._inbox["hello"]]
-                if self._up:
-                    raise NotReadyError(
-                        f"Node {', '.join(map(str, absent))} never arrived at {where} in {limit_s:g} s. "
-                        "Start the same command there, or raise --timeout."
-                    )
-                raise NotReadyError(
-                    f"Node 0 never answered at {where} in {limit_s:g} s: {self._trouble}. "
-                    "Start it, and check the address and the firewall."
-                )
+                raise self._too_late(limit_s)
 
         try:
-            return self.gather("hello", hello | {"nodes": self.nodes.count}, check)
+            return self.gather("hello", hello, check)
         except NodeLostError as error:
-            if self._up:
+            if self._refusal:
+                raise UsageError(refusal_message(self._refusal, self.nodes, self._run, self._key)) from None
+            if self.store:
                 check()
                 raise NotReadyError(f"The run cannot start: {error}") from None
-            verb = "listen on" if self.nodes.rank == 0 else "join"
-            raise NotReadyError(
-                f"Cannot {verb} {where}: {self._trouble}. "
-                "--rendezvous takes an address of node 0 and a free port."
-            ) from None
+            raise self._cannot_start(self._trouble) from None
+
+    def _too_late(self, limit_s: float) -> NotReadyError:
+        where = f"at {self.nodes.rendezvous} in {limit_s:g} s"
+        if not self.store:
+            return NotReadyError(
+                f"Node 0 never answered {where}: {self._trouble}. "
+                "Start it, and check the address and the firewall."
+            )
+        arrived = {self.nodes.rank, *self._inbox["hello"]}
+        absent = [str(node) for node in range(self.nodes.count) if node not in arrived]
+        sentences = [f"Node {', '.join(absent)} never arrived {where}."]
+        if self._turned_away:
+            sentences.append(some(self._turned_away, " "))
+        sentences.append("Start the same command there, or raise --timeout.")
+        if self._addresses and self.nodes.host not in self._addresses:
+            sentences.append(
+                f"Node 0 listened on {' and '.join(self._addresses)}. "
+                "If the others reach it at another address, give that in --rendezvous."
+            )
+        return NotReadyError(" ".join(sentences))
 
     def lost(self, besides: Container[int] = ()) -> str | None:
         """What became of the first node that has gone. Nothing more can arrive once node 0 has."""
@@ -160,7 +221,7 @@ class Cluster:
 
     def _tick(self) -> None:
         now_s = time.monotonic()
-        if self._up and now_s >= self._beat_due_s:
+        if self.store and now_s >= self._beat_due_s:
             # A supervisor that was itself held up has not been listening.
             if now_s - self._beat_due_s > self._silence_limit_s / 2:
                 self._beats = {node: (count, now_s) for node, (count, _) in self._beats.items()}
@@ -185,12 +246,19 @@ class Cluster:
         *lines, self._unread = self._unread.split(b"\n")
         if closed and not lines:  # its last words come first
             for node in range(self.nodes.count):
-                self.gone.setdefault(node, "dropped out: the connection was lost")
+                self.gone.setdefault(node, DISCONNECTED)
         return lines
 
     def _hear(self, news: dict[str, Any]) -> None:
         self._ready_s = self._ready_s or time.monotonic()
-        self._up |= "up" in news
+        if port := news.get("store_port"):
+            self.store = Address(host=network.LOOPBACK_ADDRESS, port=port)
+        if "turned_away" in news:
+            self._note_turned_away(news["turned_away"], Refusal.model_validate(news["refusal"]))
+        elif "refusal" in news:
+            self._refusal = Refusal.model_validate(news["refusal"])
+        if "disconnected" in news and news["disconnected"] not in self.gone:
+            self._lose(news["disconnected"], DISCONNECTED)
         self._trouble = news.get("error") or news.get("waiting") or self._trouble
         for name, count in news.get("beats", {}).items():
             if count > self._beats.get(int(name), (0, 0))[0]:
@@ -199,12 +267,16 @@ class Cluster:
             node, key, value = message["node"], message["key"], message["value"]
             if key == LEFT:
                 self.gone.setdefault(node, value)
-            elif node in self._inbox[key]:
-                self._twice = node
             else:
-                self._inbox[key][node] = value
+                self._inbox[key].setdefault(node, value)
             if node != self.nodes.rank and 0 in (node, self.nodes.rank):
                 self._beats.setdefault(node, (0, time.monotonic()))
+
+    def _note_turned_away(self, address: str, refusal: Refusal) -> None:
+        text = f"Turned {address} away: {SEEN_FROM_NODE_0[refusal.cause]}."
+        if text not in self._turned_away and len(self._turned_away) < MAX_TURNED_AWAY:
+            self._turned_away.append(text)
+            self._notice(text)
 
     def _lose(self, node: int, how: str) -> None:
         self.gone[node] = how

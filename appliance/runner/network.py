@@ -17,6 +17,8 @@ from appliance.results.warnings import WarningCode, sentence
 from appliance.runner import shared_memory
 
 LOOPBACK = "lo"
+LOOPBACK_ADDRESS = "127.0.0.1"
+FAR_AWAY = "192.0.2.1"  # reserved for documentation, so only the default route leads there
 # NCCL and RCCL print one such line for each connection, at the level INFO.
 CONNECTION = re.compile(r" via (P2P|SHM|(?:NET|COLLNET)/[^/\s]+)")
 BETWEEN_NODES = re.compile(r" via NET/([^/\s]+)(\S*)")
@@ -37,6 +39,25 @@ def address_towards(host: str) -> str | None:
 
 def is_loopback(address: str) -> bool:
     return ipaddress.ip_address(address).is_loopback
+
+
+def listening_addresses(host: str) -> list[str]:
+    """Where node 0 listens when the rendezvous is at `host`. Raises OSError if that name is unknown.
+
+    Debian and Ubuntu give a machine's own name a loopback address, which is not the one that other nodes
+    find for it. The address on the default route is then added.
+    """
+    if host == "localhost":
+        return [LOOPBACK_ADDRESS]
+    found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    addresses = list(dict.fromkeys(str(target[0]) for *_, target in found))
+    if host in addresses:
+        return [host]
+    # A name may have addresses that this machine cannot use, such as IPv6's where that is turned off.
+    own = [one for one in addresses if is_loopback(one) or address_towards(one) == one] or addresses
+    if outward := [one for one in own if not is_loopback(one)]:
+        return outward
+    return [min(own, key=lambda one: ":" in one), *filter(None, [address_towards(FAR_AWAY)])]
 
 
 def interface_towards(host: str) -> str | None:

@@ -19,6 +19,12 @@ class Nodes:
     rank: int
     host: str
     port: int
+    job: str | None = None
+    """The Slurm job, if the rendezvous came from it."""
+
+    @property
+    def rendezvous(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from appliance.cluster_key import KEY_VARIABLE
 from appliance.errors import NotReadyError
 from appliance.protocol import Task
 from appliance.runner.child import Child
@@ -136,7 +137,7 @@ class Pool:
                     stdout=output,
                     stderr=output,
                     pass_fds=[theirs.fileno()],
-                    env={k: v for k, v in os.environ.items() if k not in DROPPED_ENV} | SERVER_ENV,
+                    env=_server_env(),
                     start_new_session=True,
                 )
             if answer := self._answer(START_LIMIT_S, interruptible=True):
@@ -200,6 +201,12 @@ class Pool:
             self._answers.append(message)
         elif child := self._children.pop(message["ended"], None):
             child.end(message["code"])
+
+
+def _server_env() -> dict[str, str]:
+    """What every worker inherits. Workloads have no use for the nodes' key."""
+    kept = {name: value for name, value in os.environ.items() if name not in (*DROPPED_ENV, KEY_VARIABLE)}
+    return kept | SERVER_ENV
 
 
 def python_command(module: str) -> list[str]:

@@ -49,7 +49,8 @@ def run(options: Options, observer: Observer) -> Outcome:
         plan, fleet = make_plan(pool, options), None
         if options.nodes:
             observer.notice(f"Node {options.nodes.rank} of {options.nodes.count}: waiting for the others.")
-            fleet = Fleet(stack.enter_context(Cluster(pool, options.nodes, options.timeout_s)), plan)
+            cluster = Cluster(pool, options.nodes, options.timeout_s, options.run_name, observer.notice)
+            fleet = Fleet(stack.enter_context(cluster), plan)
             plan = fleet.plan
         folder = stack.enter_context(RunFolder(resumed) if resumed else _new_folder(plan, fleet))
         result = load_result(folder.path) if resumed else _new_result(plan, folder)

@@ -29,8 +29,10 @@ def find_nodes(
             raise UsageError(
                 "bench starts its own ranks: run it once on each node, with --ntasks-per-node=1."
             )
+    job = None
     if rendezvous is None and (hosts := env.get("SLURM_STEP_NODELIST") or env.get("SLURM_JOB_NODELIST")):
         rendezvous = f"{first_host(hosts)}:{FIRST_PORT + (_number(env, 'SLURM_JOB_ID') or 0) % PORTS}"
+        job = env.get("SLURM_JOB_ID")
     if rank is None or rendezvous is None:
         raise UsageError("--nodes needs --node-rank R and --rendezvous HOST:PORT, where HOST is node 0.")
     if rank >= count:
@@ -41,7 +43,7 @@ def find_nodes(
     )
     if not match or not 0 < int(match[3]) < 65536:
         raise UsageError(f"--rendezvous takes HOST:PORT, such as node0:29500, not {rendezvous!r}.")
-    return Nodes(count, rank, match[1] or match[2], int(match[3]))
+    return Nodes(count, rank, match[1] or match[2], int(match[3]), job)
 
 
 def first_host(hosts: str) -> str:

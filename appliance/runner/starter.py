@@ -6,7 +6,7 @@ from pathlib import Path
 
 from appliance.hardware.backend import open_backend
 from appliance.hardware.numa import cpu_shares
-from appliance.protocol import Address, Measure, Place
+from appliance.protocol import Measure, Place
 from appliance.runner import network
 from appliance.runner.launch import Worker
 from appliance.runner.nodes import Fleet
@@ -72,12 +72,11 @@ class Starter:
         return workers
 
     def _place(self, rank: int, meeting: str, limit_s: float) -> Place:
-        nodes = self._fleet.nodes if self._fleet else None
         return Place(
             rank=rank,
             world_size=self.nodes * len(self.seats),
             nodes=self.nodes,
             meeting=meeting,
-            store=Address(host=nodes.host, port=nodes.port) if nodes else None,
+            store=self._fleet.cluster.store if self._fleet else None,
             limit_s=limit_s,
         )

@@ -8,6 +8,7 @@ import socket
 
 from appliance.catalog.load import load_catalog
 from appliance.catalog.select import select
+from appliance.cluster_key import KEY_VARIABLE, new_key
 from appliance.results.store import node_folder
 from appliance.runner.fit import memory_need_mib
 from scripts.gpu_check.first import brief_flags
@@ -52,11 +53,10 @@ def nodes_part(space: Workspace) -> bool:
     if not space.rehearsal:
         flags += ["--gpus", str(card.index if card else 0)]
     logs = [node_folder("nodes", rank) for rank in range(NODES)]
+    shared = ON_LOOPBACK | {KEY_VARIABLE: new_key()}
     codes = space.run(
         *(
-            Command(
-                log, [*flags, "--node-rank", str(rank)], ON_LOOPBACK | {"NCCL_HOSTID": f"bench-node-{rank}"}
-            )
+            Command(log, [*flags, "--node-rank", str(rank)], shared | {"NCCL_HOSTID": f"bench-node-{rank}"})
             for rank, log in enumerate(logs)
         )
     )

@@ -179,3 +179,18 @@ def test_a_port_that_is_taken(tmp_path):
         where = f"127.0.0.1:{taken.getsockname()[1]}"
         done = run(tmp_path, "--select", "fp32", "--nodes", 2, "--node-rank", 0, "--rendezvous", where)
     assert (done.code, f"Cannot listen on {where}: Address already in use" in done.err) == (3, True), done.err
+
+
+def test_a_node_with_another_key_exits_2_and_no_file_has_the_runs_key(tmp_path):
+    config = write_config(tmp_path, job={"plan": "nodes", "params": {"train": True}})
+    flags = ("--config", config, "--nodes", 2, "--rendezvous", f"localhost:{free_port()}")
+    first = start_run(tmp_path, *flags, "--node-rank", 0)
+    outsider = run(tmp_path, *flags, "--node-rank", 1, env={"BENCH_CLUSTER_KEY": "another"})
+    assert (outsider.code, "Set BENCH_CLUSTER_KEY to the same value" in outsider.err) == (2, True)
+    member = run(tmp_path, *flags, "--node-rank", 1)
+    done = first.finish()
+    assert (done.code, member.code, done.rows["job"]["device_count"]) == (0, 0, 2)
+    assert "Turned 127.0.0.1 away" in done.err
+    key_file = tmp_path / "home-config/bench/cluster-key"
+    key = key_file.read_bytes().strip()
+    assert [path for path in tmp_path.rglob("*") if path.is_file() and key in path.read_bytes()] == [key_file]

@@ -62,3 +62,18 @@ def test_the_ports_gpudirect_and_nvls_are_read_from_the_log(tmp_path):
     assert read(start + LOG) == (["mlx5_0/1", "rocep1s0f1/2"], True, False)
     assert read(start.replace("not ", "") + LOG.replace("/GDRDMA", ""))[1:] == (False, True)
     assert read("") == ([], None, None)
+
+
+@pytest.mark.parametrize(
+    ("known_as", "listens_on"),
+    [
+        (["10.0.0.1"], ["10.0.0.1"]),
+        (["127.0.1.1", "10.0.0.1", "fd00::1"], ["10.0.0.1"]),
+        (["::1", "127.0.1.1"], ["127.0.1.1", "10.0.0.1"]),
+        (["10.0.0.2"], ["10.0.0.2"]),  # another machine's, so listening fails and says so
+    ],
+)
+def test_a_name_is_listened_for_on_its_own_addresses(monkeypatch, known_as, listens_on):
+    monkeypatch.setattr("socket.getaddrinfo", lambda *_, **__: [(0, 0, 0, "", (one, 0)) for one in known_as])
+    monkeypatch.setattr(network, "address_towards", lambda host: None if ":" in host else "10.0.0.1")
+    assert network.listening_addresses("node0") == listens_on

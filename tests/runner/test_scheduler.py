@@ -25,7 +25,7 @@ STEP = JOB | {
         ((None, None, None), {}, None),
         ((2, 1, "node0:29500"), {}, Nodes(2, 1, "node0", 29500)),
         ((2, 0, "[fd00::1]:80"), {}, Nodes(2, 0, "fd00::1", 80)),
-        ((None, None, None), STEP, Nodes(2, 1, "gpu10", 24321)),
+        ((None, None, None), STEP, Nodes(2, 1, "gpu10", 24321, "7654321")),
         ((None, None, "ib-gpu10:5000"), STEP, Nodes(2, 1, "ib-gpu10", 5000)),
         ((1, None, None), STEP, None),
         ((None, None, None), JOB, None),

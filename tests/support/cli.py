@@ -71,7 +71,8 @@ class Bench:
         self.folder = cwd / "results" / "run"
         self.mark = uuid.uuid4().hex
         self.logs = [cwd / f"{self.mark}.{stream}" for stream in ("out", "err")]
-        env = os.environ | {MARK: self.mark} | (QUIET_THREADS if quiet_threads else {}) | (env or {})
+        own = {MARK: self.mark, "XDG_CONFIG_HOME": str(cwd / "home-config")}  # for the nodes' key file
+        env = os.environ | own | (QUIET_THREADS if quiet_threads else {}) | (env or {})
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), env.get("PYTHONPATH")]))
         with self.logs[0].open("w") as out, self.logs[1].open("w") as err:
             command = [*prefix, sys.executable, "-P", "-m", "appliance", *map(str, arguments)]
