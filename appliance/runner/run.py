@@ -117,7 +117,7 @@ def _run_rows(pool: Pool, plan: Plan, writer: ResultWriter, observer: Observer, 
         shared = [job.benchmark.name for job in plan.jobs if job.benchmark.plan == "nodes"]
         done -= fleet.wanted_anywhere([name for name in shared if name not in done])
     jobs = [job for job in plan.jobs if job.benchmark.name not in done]
-    sharers = len(plan.rig.seats) * plan.settings.nodes
+    sharers = len(plan.rig.seats) * (plan.settings.nodes or 1)
     if own_folder := storage.own_folder(writer.result):
         storage.clear(own_folder)  # what a kill has left
     forecast = Forecast(plan, jobs, observer)
