@@ -108,6 +108,7 @@ def environment(tmp_path, machine):
     """Nothing in it leads to an engine, a context or a registry of the user's."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("DOCKER_", "BENCH_", "SUDO_"))}
     own = {"DOCKER_HOST": f"unix://{tmp_path}/none", "DOCKER_CONFIG": str(tmp_path / "docker")}
+    own["XDG_CONFIG_HOME"] = str(tmp_path / "config")
     return kept | own | machine.env | {"PYTHONPATH": str(ROOT)}
 
 

@@ -96,14 +96,18 @@ def test_the_hosts_become_the_nodes_of_one_run(both, engine, equipped, begin, re
     helper = begin(*ON_CPU, both, "--multi-node", rank_script, "--", "--run-name=pair").saying(
         "begun", times=2
     )
+    keys = []
     for rank, one in enumerate((engine, equipped)):
         (container,) = one.containers()
         details = one.api.inspect_container(container["Id"])
         meeting = f"--rendezvous {engine.api.info()['Name']}:29400"
         expected = f"run --run-name=pair --nodes 2 --node-rank {rank} --device cpu {meeting}"
         assert (details["Config"]["Cmd"], details["HostConfig"]["NetworkMode"]) == (expected.split(), "host")
+        keys.append(dict(pair.split("=", 1) for pair in details["Config"]["Env"])["BENCH_CLUSTER_KEY"])
+        assert json.dumps(details).count(keys[-1]) == 1
         one.release(container)
-    assert helper.wait().code == 0
+    done = helper.wait()
+    assert (done.code, keys[0], len(keys[0]), keys[0] in done.said) == (0, keys[1], 64, False)
     assert (result("pair"), result("pair-node1")) == ("all", "part")
 
     resumed = begin(*ON_CPU, both, "--env=SCRIPT=ls /results", "--", "--nodes=2", "--resume").wait()

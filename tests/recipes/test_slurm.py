@@ -150,3 +150,17 @@ def test_independent_nodes_of_one_job_share_a_folder(slurm, tmp_path):
         {f"slurm-{job}": "gpu2", f"slurm-{job}-gpu1": "gpu1"},
     )
     assert {result["status"] for result in results} == {"complete"}
+
+
+def test_the_nodes_of_each_job_get_a_key_of_their_own_in_the_environment(slurm, tmp_path):
+    script(
+        tmp_path / "bin/apptainer", f'echo "$BENCH_CLUSTER_KEY $*" >{tmp_path}/$SLURM_JOB_ID.$SLURMD_NODENAME'
+    )
+    env = {"BENCH_SIF": __file__, "PATH": f"{tmp_path}/bin:{slurm.env['PATH']}"}
+    submit = ("sbatch", "--parsable", "--nodelist=gpu1,gpu2", ROOT / "compose/slurm.sbatch")
+    jobs = [slurm(*submit, env=env) for _ in range(2)]
+    slurm.wait_for_jobs()
+    calls = [(tmp_path / f"{job}.{node}").read_text() for job in jobs for node in ("gpu1", "gpu2")]
+    keys = [call.split(" ")[0] for call in calls]
+    assert keys[0] == keys[1] != keys[2] == keys[3]
+    assert [(len(key), call.count(key)) for key, call in zip(keys, calls, strict=True)] == [(64, 1)] * 4
