@@ -22,7 +22,7 @@ MOVED = {
     "appliance.runner.devices:Seat": "appliance.runner.devices:ProbedDevice",
     "appliance.runner.result_writer:Book": "appliance.runner.result_writer:ResultWriter",
     "appliance.thinning": "appliance.downsample",
-    "appliance.worker.liaison": "appliance.worker.store_relay",
+    "appliance.worker.liaison": "appliance.worker.relay.main",
 }
 
 
