@@ -155,3 +155,16 @@ def test_saving_keeps_the_log_and_never_overwrites(folder, tmp_path):
     with pytest.raises(UsageError, match="never overwritten"):
         save_runs(runs * 2, tmp_path / "out", "old")
     assert list((tmp_path / "out").iterdir()) == [saved]
+
+
+@pytest.mark.parametrize(("good", "bad"), [('"event": "data"', '"event": "Data"'), ('"train"', '"train "')])
+def test_a_rate_under_a_misspelt_keyword_is_not_passed_over(folder, good, bad):
+    with pytest.raises(UsageError, match=r"line 3.*milabench logs no"):
+        read_runs(folder({"net.D0": process(rates=(1, 2)).replace(good, bad, 1)}))
+
+
+def test_runs_are_found_at_any_depth_and_in_any_case(tmp_path):
+    for file in ("net.D0.data", "a/b/deep/net.D0.DATA"):
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / file).write_text(process())
+    assert [run.result.rows[0].perf for run in read_runs(tmp_path)] == [10, 10]

@@ -1,4 +1,6 @@
+import random
 import re
+from itertools import zip_longest
 
 import pytest
 
@@ -195,6 +197,109 @@ def test_what_is_missing_is_said(read, text, words):
     (run,) = read(text)
     assert words in " ".join(run.notes)
     assert run.rows[0].perf in (75, 150)
+
+
+def interleaved(*texts, lag=0):
+    """Their lines in turn. Each text starts `lag` lines after the one before it."""
+    each = [[""] * lag * place + text.splitlines(keepends=True) for place, text in enumerate(texts)]
+    return "".join(line for turn in zip_longest(*each, fillvalue="") for line in turn)
+
+
+@pytest.mark.parametrize("lag", [0, 1, 7, 11])
+@pytest.mark.parametrize(
+    "prefix",
+    ["node-{}: ", " {}: ", "[1,{}]<stdout>:", "[pod/nccl-{}/test] ", "2026-01-02T03:04:05.6Z n{} | "],
+)
+def test_launches_that_print_at_once_are_told_apart_by_their_prefixes(read, prefix, lag):
+    texts = {1: output(), 10: output(hosts="bbbb", rate=10)}
+    labelled = [re.sub(r"(?m)^(?=.)", prefix.format(label), text) for label, text in texts.items()]
+    runs = read(interleaved(*labelled, lag=lag))
+    assert [(run.machine.hostname, run.rows[0].perf) for run in runs] == [("node-a", 150), ("node-b", 15)]
+
+
+def test_a_failure_stays_with_its_own_launch(read):
+    crashed = output(hosts="bbbb").replace(SUMMARY, "Test NCCL failure common.cu:9\n")
+    first, second = (
+        re.sub(r"(?m)^(?=.)", f"{host}: ", text) for host, text in (("a", output()), ("b", crashed))
+    )
+    lines = interleaved(first, second).splitlines(keepends=True)
+    runs = read("".join([*lines[:9], "c: Test CUDA failure util.cu:5\n", *lines[9:]]))
+    assert [run.rows[0].status for run in runs] == ["ok", "failed"]
+    assert "c: Test CUDA failure" in " ".join(runs[0].notes)
+
+
+@pytest.mark.parametrize("ranks", ["other", "same", "none"])
+@pytest.mark.parametrize("second", [{"rate": 10}, GATHER], ids=["same test", "other test"])
+@pytest.mark.parametrize("sizes", [[GIB], [MIB, GIB, 4 * GIB]], ids=["one size", "three sizes"])
+def test_launches_with_no_prefix_are_never_merged(read, ranks, second, sizes):
+    texts = [output(sizes=sizes), output(hosts="bbbb" if ranks == "other" else "aaaa", sizes=sizes, **second)]
+    if ranks == "none":
+        texts = [re.sub(r"#  Rank.*\n", "", text) for text in texts]
+    apart = sorted(row.perf for text in texts for row in read(text)[0].rows)
+    outcomes = set()
+    for lag in range(20):
+        try:
+            runs = read(interleaved(*texts, lag=lag))
+        except UsageError:
+            outcomes.add("refused")
+        else:
+            outcomes.add("read")
+            assert sorted(row.perf for run in runs for row in run.rows) == apart, lag
+    assert outcomes == {"refused", "read"}
+
+
+def test_no_order_of_lines_gives_a_wrong_figure(read):
+    texts = [
+        output(sizes=[MIB, GIB], hosts=host * 4, rate=rate)
+        for host, rate in zip("abc", (10, 40, 100), strict=True)
+    ]
+    outcomes = set()
+    for dice in map(random.Random, range(200)):
+        waiting, mixed = [text.splitlines(keepends=True) for text in texts], []
+        while waiting := [lines for lines in waiting if lines]:
+            turn, count = dice.choice(waiting), dice.choice([1, 3, 8, 20, 20])
+            mixed += turn[:count]
+            del turn[:count]
+        try:
+            outcomes.add(
+                tuple(sorted((run.machine.hostname, run.rows[0].perf) for run in read("".join(mixed))))
+            )
+        except UsageError:
+            outcomes.add("refused")
+    assert outcomes == {"refused", (("node-a", 15), ("node-b", 60), ("node-c", 150))}
+
+
+def test_the_cycles_of_one_launch_are_averaged(read):
+    (run,) = read(output(lines() + lines(rate=80)))
+    assert run.rows[0].perf == 135 and "mean of 2 cycles" in " ".join(run.notes)
+
+
+@pytest.mark.parametrize(
+    ("kept", "ending", "options", "ranks"),
+    [
+        ([7], "", {"factor": 1.75}, 8),
+        ([0, 1, 7], "", {"factor": 1.75}, 8),
+        ([0, 1], "", {"factor": 1.75}, None),
+        ([0, 1], "...\n", {"kind": "float none 0", "factor": 1}, None),
+    ],
+)
+def test_a_shortened_list_of_ranks_gives_no_machine(read, kept, ending, options, ranks):
+    text = output(hosts="aaaabbbb", **options).replace(HEADER, ending + HEADER)
+    (run,) = read(re.sub(r"#  Rank +(\d).*\n", lambda line: line[0] * (int(line[1]) in kept), text))
+    assert (run.rows[0].device_count, run.settings.nodes) == (ranks, None)
+    assert (run.machine.hostname, run.machine.gpus, run.settings.devices) == (None, [], [])
+    assert "nodes" not in run.rows[0].definition
+
+
+def test_a_cut_after_a_whole_list_of_ranks_keeps_the_machine(read):
+    assert read(output().replace(HEADER, "...\n" + HEADER)) == read(output())
+
+
+@pytest.mark.parametrize(("good", "bad"), [("99.5", "99.5 FAILED"), ("0 OK", "0 FAILED")])
+def test_a_logs_own_failed_is_kept(read, good, bad):
+    ((row,),) = [run.rows for run in read(output().replace(good, bad))]
+    assert (row.status, row.score, row.perf, row.wrong_result) == ("failed", None, 150, False)
+    assert bad in row.reason
 
 
 def test_a_crash_fails_and_one_rank_is_skipped(read):

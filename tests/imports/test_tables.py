@@ -164,3 +164,7 @@ def test_totals_that_the_rows_do_not_give_are_kept_and_flagged(read):
 def test_a_damaged_table_names_its_fault(read, text, words):
     with pytest.raises(UsageError, match=words):
         read(text)
+
+
+def test_a_heading_that_was_typed_as_two_words(read):
+    assert read(TODAY.replace("peak_memory", "Peak Memory"))[0].rows[0].peak_memory_mib == 2048

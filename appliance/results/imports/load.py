@@ -80,23 +80,23 @@ def _read(path: Path) -> list[Imported]:
             raise ValueError("it is already a run of bench; `bench report` shows it")
         if (path / "composite.xml").exists():
             return _read(path / "composite.xml")
-        files = sorted(path.glob("*.data")) or sorted(path.glob("*/*.data"))
+        files = sorted(file for file in path.rglob("*") if file.suffix.lower() == ".data")
         if not files:
             return _nccl_logs(path, origin)
         return _milabench_runs(path, origin, _in_folder(path, files))
-    if path.name.endswith(ARCHIVES):
+    if path.name.lower().endswith(ARCHIVES):
         return _milabench_runs(path, origin, _in_archive(path))
-    if path.suffix == ".data":
+    if path.suffix.lower() == ".data":
         raise ValueError("it is one process of a milabench run; name the folder that holds it")
     text, name = decode(read_bytes(path, MAX_FILE_BYTES)), PurePosixPath(origin).stem
-    if re.match(r"\s*<(\?xml|!DOCTYPE Phoronix|PhoronixTestSuite)", text) or path.suffix == ".xml":
+    if re.match(r"\s*<(\?xml|!DOCTYPE Phoronix|PhoronixTestSuite)", text) or path.suffix.lower() == ".xml":
         return import_composite(name, origin, text)
     return import_tables(name, origin, text) + import_sweeps(name, origin, {origin: find_sweeps(text)})
 
 
 def _nccl_logs(folder: Path, origin: str) -> list[Imported]:
     """A folder with a file for each test."""
-    logs, sweeps = sorted(file for file in folder.iterdir() if file.suffix in LOG_ENDINGS), {}
+    logs, sweeps = sorted(file for file in folder.iterdir() if file.suffix.lower() in LOG_ENDINGS), {}
     for file, data in _in_folder(folder, logs):
         try:
             sweeps[encodable(file)] = find_sweeps(decode(data))
@@ -126,7 +126,7 @@ def _milabench_runs(path: Path, origin: str, files: Iterable[tuple[PurePosixPath
             runs[file.parent].append(process)
         elif file.stem not in SET_UP:
             unstarted[file.parent].append(encodable(file.name))
-    stem = re.sub(r"\.(tar\.gz|tgz)$", "", origin)
+    stem = re.sub(r"\.(tar\.gz|tgz)$", "", origin, flags=re.IGNORECASE)
     return [
         import_run(folder.name or stem, origin, runs[folder], sorted(unstarted[folder]))
         for folder in sorted(runs)
@@ -147,7 +147,7 @@ def _in_archive(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
             for count, member in enumerate(archive, 1):
                 total += member.size
                 _check_amount(count, total)
-                if not member.name.endswith(".data") or member.isdir():
+                if not member.name.lower().endswith(".data") or member.isdir():
                     continue
                 if member.size > MAX_FILE_BYTES:
                     raise ValueError(f"{member.name} is larger than {MAX_FILE_BYTES >> 20} MiB")

@@ -14,6 +14,7 @@ from appliance.results.imports.lines import filled_lines
 from appliance.results.store import LOG_END_LINES
 
 SET_UP = ("remote", "setup")  # the names under which milabench logs its commands to other machines
+KEYWORD = re.compile(r"[a-z0-9_]+")  # as milabench writes the name of an event or a task
 
 
 class Config(BaseModel):
@@ -89,6 +90,8 @@ class Process:
             self.log.append(str(data).rstrip())
 
     def _measure(self, data: dict[str, Any]) -> None:
+        if data.get("rate") is not None and not KEYWORD.fullmatch(data.get("task") or "none"):
+            raise ValueError(f"milabench logs no task {data['task']!r:.60}")
         if data.get("task") == "train" and data.get("rate") is not None:
             rate = float(data["rate"])
             if not 0 <= rate < math.inf:
@@ -109,6 +112,8 @@ def _event(line: str, where: str) -> dict[str, Any]:
     entry = parse_json(line, where)
     if not isinstance(entry, dict) or not isinstance(entry.get("event"), str):
         raise UsageError(f"{where} is damaged: it names no `event`, as every line of milabench's does.")
+    if not KEYWORD.fullmatch(entry["event"]):
+        raise UsageError(f"{where} is damaged: milabench logs no event {entry['event']!r:.60}.")
     return entry
 
 

@@ -6,14 +6,14 @@ the same stream, and can break into the middle of a table's line.
 
 import re
 from dataclasses import dataclass, field
-from itertools import groupby, takewhile
+from itertools import takewhile
 
 from appliance.results.imports.collectives import named_in
 from appliance.results.imports.lines import pasted_lines
+from appliance.results.imports.prefixes import launch_prefixes
 from appliance.results.imports.run import MAX_RUNS
 
 MAX_SIZE_LINES = 100_000
-MAX_PREFIX = 150  # characters
 
 MPI_TAG = re.compile(r"\[\d+,[^\[\]]{1,80}\]<std(?:out|err)>:")
 LOG = re.compile(r":\d+:\d+ \[\d+\] (?:\S+ ){0,2}NCCL (?:INFO|WARN|TRACE)|[NR]CCL version")
@@ -33,7 +33,6 @@ FIGURE = re.compile(r"(?:-?\d+(?:\.\d+)?(?:e[-+]?\d+)?|-?nan|inf)\*?|N/A", re.AS
 SUMMARY = re.compile(r"Out of bounds values\s*:\s*(\d{1,18})")
 OWN_VERDICT = re.compile(r"(?:Avg bus bandwidth|Out of bounds values)\s*:\s*\S{0,30}\s*FAILED")
 CUT_MARK = re.compile(r"\.\.\.|…|⋮|\b(?:snip|truncated|omitted)", re.IGNORECASE)
-TIME_STAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]?|\d\d:\d\d:\d\d(?:[.,]\d+)?|\d+\.\d+(?=\])")
 FAILURE = re.compile(
     r"Test (?:(?:NCCL|CUDA|HIP) )?(?:failure|timeout).*|Segmentation fault|exited on signal.*"
     r"|Failed, (?:NCCL|Cuda) error.*|(?:Cuda|NCCL) failure \S+:\d+.*"
@@ -92,6 +91,7 @@ class Sweep:
     stray_failure: str | None = None  # one after its summary, or with the prefix of no launch
     ranks_end_in_cut: bool = False  # a mark such as `...` follows the last rank
     overlaps: bool = False  # another launch had started printing, and had not ended
+    has_settings: bool = False  # the line `nThread 1 nGpus 8 ...`
     summaries: int = 0
 
 
@@ -99,14 +99,13 @@ def find_sweeps(text: str) -> list[Sweep]:
     """The tests, in order. Where launches printed at once, their prefixes tell them apart."""
     if "busbw" not in text and "nGpus" not in text:
         return []
-    readers = {prefix: _SweepReader() for prefix in _interleaved_prefixes(text) or [""]}
-    lengths, reader = sorted({len(prefix) for prefix in readers}, reverse=True), next(iter(readers.values()))
+    prefixes = launch_prefixes(text, lambda line: SETTINGS.search(line) or HEADER.search(line))
+    readers = {prefix: _SweepReader() for prefix in prefixes.all}
+    reader = next(iter(readers.values()))
     mentioned: set[str] = set()  # by a line with no prefix, such as the command
     stray_failure = None
     for number, line in pasted_lines(text):
-        start = _without_time(line) if len(readers) > 1 else ""
-        prefix = next((start[:length] for length in lengths if start[:length] in readers), None)
-        if prefix is not None:
+        if (prefix := prefixes.of(line)) is not None:
             reader = readers[prefix]
         elif FAILURE.search(line):
             stray_failure = stray_failure or line[:200]
@@ -120,27 +119,6 @@ def find_sweeps(text: str) -> list[Sweep]:
     for sweep in sweeps:
         sweep.stray_failure = sweep.stray_failure or stray_failure
     return sweeps
-
-
-def _interleaved_prefixes(text: str) -> list[str]:
-    """Those that pdsh, srun or the like gave to each launch, such as `node7:`. Empty if none took turns."""
-    prefixes: dict[str, None] = {}
-    for _, line in pasted_lines(text):
-        if found := SETTINGS.search(line) or HEADER.search(line):
-            prefixes[_without_time(line[: found.start()]).partition("#")[0].strip()[:MAX_PREFIX]] = None
-    if len(prefixes) > MAX_RUNS:
-        raise ValueError(f"it has more than {MAX_RUNS:,} tests")
-    prefixes.pop("", None)
-    lengths = sorted({len(prefix) for prefix in prefixes}, reverse=True)
-    starts = (_without_time(line) for _, line in pasted_lines(text)) if len(prefixes) > 1 else ()
-    in_order = (next((start[:n] for n in lengths if start[:n] in prefixes), None) for start in starts)
-    turns = sum(1 for _ in groupby(filter(None, in_order)))
-    return list(prefixes) if turns > len(prefixes) else []
-
-
-def _without_time(line: str) -> str:
-    """The start of a line, without what changes from one line of a launch to the next."""
-    return " ".join(TIME_STAMP.sub("", line[: 2 * MAX_PREFIX]).split())
 
 
 def _mixed_outputs(line: int) -> ValueError:
@@ -161,7 +139,7 @@ def _is_mixed(sweep: Sweep) -> bool:
         own[-1].append(line.size_bytes)
     repeated = [own for own in cycles.values() if sum(map(len, own)) > len(set().union(*own))]
     if sweep.overlaps:
-        return bool(repeated) or sweep.summaries > 1
+        return bool(repeated) or sweep.summaries > (1 if sweep.columns else 0)
     return any(sweep.summaries > 1 or any(cycle != own[0][: len(cycle)] for cycle in own) for own in repeated)
 
 
@@ -172,14 +150,16 @@ class _SweepReader:
         self._mentioned: set[str] = set()
         self._mentioned_for_all: set[str] = set()
         self._only_in_place = False
-        self._has_settings = False
         self._unfinished: tuple[int, list[str]] | None = None  # a line that the log broke into
         self._size_lines = 0
 
     def finish(self) -> list[Sweep]:
         self._drop_unfinished()
-        if mixed := next(filter(_is_mixed, self.sweeps), None):
-            raise _mixed_outputs(mixed.line)
+        awaits_table = False  # some launch has started, and has printed neither a table nor a failure
+        for sweep in self.sweeps:
+            if _is_mixed(sweep) or (awaits_table and sweep.columns and not sweep.has_settings):
+                raise _mixed_outputs(sweep.line)
+            awaits_table |= not (sweep.sizes or sweep.unread or sweep.failure)
         return [sweep for sweep in self.sweeps if sweep.columns or sweep.failure or sweep.ranks]
 
     def take(self, number: int, line: str, mentioned_for_all: set[str]) -> None:
@@ -194,10 +174,9 @@ class _SweepReader:
         elif found := START.search(line):
             self._new(number).program = found[1]
         elif SETTINGS.search(line):
-            if self._has_settings:
+            if self.sweeps and self.sweeps[-1].has_settings:
                 self._new(number)
-            self._before_table(number)
-            self._has_settings = True
+            self._before_table(number).has_settings = True
         elif found := RANK.search(line):
             self._take_rank(number, found)
         elif (found := HEADER.search(line)) and "algbw" in line:
@@ -264,14 +243,14 @@ class _SweepReader:
     def _new(self, number: int) -> Sweep:
         self._drop_unfinished()
         last = self.sweeps[-1] if self.sweeps else None
-        if last and not (last.program or last.columns or last.ranks or last.failure or self._has_settings):
+        if last and not (last.program or last.columns or last.ranks or last.failure or last.has_settings):
             return last  # it has only its version so far
         if len(self.sweeps) >= MAX_RUNS:
             raise ValueError(f"it has more than {MAX_RUNS:,} tests")
-        is_open = bool(last and not last.summaries and not last.failure)
+        is_open = any(not (sweep.summaries or sweep.failure) for sweep in self.sweeps)
         mentioned = self._mentioned or self._mentioned_for_all
         self.sweeps.append(Sweep(number, mentioned=mentioned, overlaps=is_open))
-        self._mentioned, self._has_settings = set(), False
+        self._mentioned = set()
         return self.sweeps[-1]
 
     def _before_table(self, number: int) -> Sweep:

@@ -18,6 +18,7 @@ NAME_COLUMNS = ("bench", "index", "benchmark", "name")
 MIN_FIGURES = 3  # a line of a table with this many numbers is taken for a row, whole or not
 
 BAR = re.compile(r"[|│┃]")
+PEAK_MEMORY = re.compile(r"peak[ -]?memory")  # the only heading of two words that is read
 UNKNOWN = ("nan", "nan%", "n/a", "na", "none", "null", "-", "–", "—")
 TRUTHS = {"true": 1.0, "false": 0.0}
 NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|inf)%?", re.IGNORECASE | re.ASCII)
@@ -76,11 +77,12 @@ def _words(line: str) -> list[str]:
 def _header(line: str, facts: dict[str, str], number: int) -> Printed | None:
     if "fail" not in line.lower():
         return None
-    words = _words(line.lower())
+    line = PEAK_MEMORY.sub("peak_memory", line.lower())
+    words = _words(line)
     if "fail" not in words or words[words.index("fail") + 1 :][:1] != ["n"]:
         return None
     first = words.index("fail")
-    columns = _columns(line.lower(), words[first:])
+    columns = _columns(line, words[first:])
     if missing := [column for column in NEEDED if column not in columns]:
         raise ValueError(
             f"the header has no `{'`, `'.join(missing)}`; it is cut short or its lines are wrapped"
