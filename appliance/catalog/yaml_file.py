@@ -18,6 +18,8 @@ MAX_VALUES = 100_000  # counted with aliases expanded
 MAX_CHARACTERS = 16 * MAX_BYTES  # likewise
 MAX_DEPTH = 32
 
+KeyPath = tuple[str | int, ...]
+
 
 class _Loader(yaml.CSafeLoader):
     """Whole numbers are decimal. YAML 1.1 would read 0750 as octal, and 1:30 in base 60."""
@@ -105,22 +107,23 @@ def _measure(text: str) -> None:
 
 def _check(root: yaml.Node, *, check_points: bool) -> None:
     """Refuse runaway aliases, ambiguous numbers, and a repeated key, of which YAML keeps the last."""
-    pending, characters = [(root, 0)], 0
+    pending: list[tuple[yaml.Node, KeyPath]] = [(root, ())]
+    characters = 0
     for _ in range(MAX_VALUES + 1):
         if not pending:
             return
-        node, depth = pending.pop()
-        if depth > MAX_DEPTH:
+        node, keys = pending.pop()
+        if len(keys) > MAX_DEPTH:
             raise ValueError(f"nested more than {MAX_DEPTH} deep")
         if isinstance(node, yaml.ScalarNode):
             characters += len(node.value)
             # A program writes 1.125 for a decimal, and never 3.600.
             if check_points and node.tag.endswith(":float") and node.value.endswith("0"):
-                _refuse_ambiguous(node.value, node)
+                _refuse_ambiguous(node.value, keys)
         elif isinstance(node, yaml.SequenceNode):
-            pending += [(item, depth + 1) for item in node.value]
+            pending += [(item, (*keys, place)) for place, item in enumerate(node.value)]
         elif isinstance(node, yaml.MappingNode):
-            _refuse_split_numbers(node)
+            _refuse_split_numbers(node, keys)
             seen = set()
             for key, value in node.value:
                 if not isinstance(key, yaml.ScalarNode):
@@ -129,22 +132,22 @@ def _check(root: yaml.Node, *, check_points: bool) -> None:
                     raise ValueError(f"line {key.start_mark.line + 1}: the key {key.value!r} is repeated")
                 seen.add(key.value)
                 characters += len(key.value)
-                pending.append((value, depth + 1))
+                pending.append((value, (*keys, key.value)))
         if characters > MAX_CHARACTERS:
             raise ValueError(f"more than {MAX_CHARACTERS >> 20} MiB of text once aliases are expanded")
     raise ValueError(f"more than {MAX_VALUES:,} values once aliases are expanded")
 
 
-def _refuse_split_numbers(mapping: yaml.MappingNode) -> None:
+def _refuse_split_numbers(mapping: yaml.MappingNode, keys: KeyPath) -> None:
     """Between braces, YAML reads `{a: 2,500}` as `a: 2` and a key 500 with no value."""
-    for (_, value), (next_key, next_value) in pairwise(mapping.value):
+    for (key, value), (next_key, next_value) in pairwise(mapping.value):
         touches = value.end_mark.index + 1 == next_key.start_mark.index
         if mapping.flow_style and touches and next_value.value == "" and isinstance(value.value, str):
-            _refuse_ambiguous(f"{value.value},{str(next_key.value).partition(' ')[0]}", value)
+            _refuse_ambiguous(f"{value.value},{str(next_key.value).partition(' ')[0]}", (*keys, key.value))
 
 
-def _refuse_ambiguous(text: str, node: yaml.Node) -> None:
+def _refuse_ambiguous(text: str, keys: KeyPath) -> None:
     try:
         refuse_ambiguous(text)
     except ValueError as error:
-        raise ValueError(f"line {node.start_mark.line + 1}: {error}") from None
+        raise ValueError(f"{'.'.join(map(str, keys)):.200}: {error}") from None

@@ -19,6 +19,7 @@ COMPONENTS = {
     "host": "the host",
     "run": "the run",
     "fleet": "the fleet",
+    "folder": "the folder of runs",
 }
 MAX_OTHERS = 3  # checks of other names that one finding spells out
 

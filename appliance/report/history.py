@@ -18,7 +18,7 @@ from appliance.report.sheet import Cell, Sheet
 from appliance.report.text import NONE
 from appliance.report.watch import regression_paragraphs
 from appliance.results.model import Result
-from appliance.words import natural_order, some
+from appliance.words import counted, natural_order, some
 
 DAY_S = 86_400
 MAX_CHARTS = 300
@@ -52,6 +52,9 @@ def history(results: Sequence[Result]) -> History:
     slower = [f"{t.change.name} ({_gain(t)})" for t, _, _ in charts if t.change.verdict == "slower"]
     if slower and len(by_host) == 1:
         findings.insert(0, Finding("bad", f"Slower than at first in {count(slower)}", some(slower)))
+    if faulty := [result.name for result in results[:-1] if fault_lines(result)]:
+        title = f"A fault in {counted(len(faulty), 'other run')}"
+        findings.insert(0, Finding("bad", title, f"{some(faulty)}. The table under History has each fault."))
     return History(
         runs=_runs_sheet(results),
         changes=changed,

@@ -52,3 +52,8 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "bench watch left out {{ $value }} runs that it could not read."
+      - alert: BenchNodesMissing
+        expr: bench_watch_missing_nodes > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} of the nodes that the spec orders have no run."

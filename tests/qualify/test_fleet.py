@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+from appliance.judge.qualify.spec import Spec
+from appliance.judge.qualify.verdict import qualify as qualify_runs
 from tests.qualify.machines import cloud_card, edit, h100s
 from tests.qualify.rules import adapters, between_nodes, ends, failing
 from tests.support.cli import bench
@@ -105,16 +107,27 @@ def board(uuid):
     return {"sys/class/dmi/id/product_uuid": f"4c4c4544-0000-0000-0000-00000000000{uuid}"}
 
 
-def test_one_spec_serves_a_node_alone_and_a_folder_of_runs(qualify, fleet, tmp_path):
-    [run] = fleet([1])
-    alone = qualify(run, spec=BF16 | {"nodes": 2})
-    assert alone.code == 0 and "one node of the 2" in alone.document["summary"]
-    shutil.copytree(run, tmp_path / "received/a")
-    assert "1 missing" in qualify(tmp_path / "received", spec=BF16 | {"nodes": 2}).only("FAIL")["message"]
+def test_a_saved_run_is_counted_however_it_is_named(qualify, fleet, tmp_path):
+    run = shutil.copytree(fleet([1])[0], tmp_path / "received/a")
+    for name in (run, run / "result.json", run.parent):
+        assert "1 missing" in qualify(name, spec=BF16 | {"nodes": 2}).only("FAIL")["message"]
     shutil.copytree(fleet([1], first=1)[0], tmp_path / "received/host/b")
     assert verdicts(qualify(tmp_path / "received", spec=BF16 | {"nodes": 2})) == {"n0": "PASS", "n1": "PASS"}
-    (tmp_path / "received/a/result.json").unlink()
-    assert qualify(tmp_path / "received", spec=BF16).code == 2
+
+
+def test_a_node_judges_its_own_new_run_by_itself(fleet):
+    verdict = qualify_runs(fleet([1]), Spec(**BF16, nodes=16), new_run=True)
+    assert verdict.verdict == "PASS" and "one node of the 16" in verdict.summary
+
+
+@pytest.mark.parametrize(
+    ("run_nodes", "ordered", "outcome"),
+    [(2, 2, "PASS"), (2, 16, "INCONCLUSIVE"), (3, 16, "FAIL"), (2, 1, "FAIL")],
+)
+def test_a_new_run_on_a_part_of_the_order_neither_passes_nor_fails(run_of, run_nodes, ordered, outcome):
+    runs = [run_of(cards=h100s(2, first=2 * n), host=f"n{n}", nodes=run_nodes) for n in range(2)]
+    verdict = qualify_runs(runs, Spec(**BF16, nodes=ordered), new_run=True)
+    assert (verdict.verdict, [node.verdict for node in verdict.nodes]) == (outcome, ["PASS", "PASS"])
 
 
 @pytest.mark.parametrize(

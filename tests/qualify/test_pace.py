@@ -101,4 +101,5 @@ def test_a_rate_that_the_host_held_down_is_no_yardstick(qualify, run_of, tmp_pat
     slow = run_of(speed={("resnet50", gpu): 0.4 for gpu in range(8)})
     assert qualify(slow, "--baseline", one_idle, spec={"rows": ["bf16"]}).code == 1
     qualify(one_idle, "--write-spec", tmp_path / "order.yaml")
-    assert yaml.safe_load((tmp_path / "order.yaml").read_text())["minimum"]["resnet50"] > 89
+    written = (tmp_path / "order.yaml").read_text()
+    assert "resnet50" not in yaml.safe_load(written)["minimum"] and "minimum.resnet50" in written

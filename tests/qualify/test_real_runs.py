@@ -43,6 +43,10 @@ def test_the_whole_suite_is_a_trial_on_the_cpu(tmp_path):
     accepted = bench(tmp_path, "qualify", done.folder, "--spec", "order.yaml")
     assert accepted.code == 0 and "qualifies no GPU" in accepted.out.splitlines()[-1]
 
+    assert bench(tmp_path, "qualify", done.folder, "--write-spec", "own.yaml").code == 4
+    own = bench(tmp_path, "qualify", done.folder, "--spec", "own.yaml")
+    assert own.code == 0 and "qualifies no GPU" in own.out.splitlines()[-1]
+
 
 def test_one_flipped_bit_or_a_nan_fails_and_stays_a_fail(tmp_path):
     faults = ["product", "nan", "pattern"]
@@ -111,7 +115,7 @@ def test_the_spec_and_select_decide_what_runs(tmp_path):
         yaml.safe_dump({"suites": {"qualify": ["fp32", "fp64"]}, "timing": BRIEF})
     )
     command = ("qualify", "--device", "cpu", "--config", "config.yaml", "--spec", "order.yaml", "--json")
-    limit = {"accept_trial": True, "minimum": {"memory-bandwidth": 1e-9}}
+    limit = {"accept_trial": True, "nodes": 16, "minimum": {"memory-bandwidth": 1e-9}}
     for number, (spec, flags, rows) in enumerate(
         [
             (limit, [], ["fp32", "fp64", "memory-bandwidth"]),

@@ -58,7 +58,8 @@ def test_a_report_has_the_best_within_the_limits(bench, form):
 
 
 @pytest.mark.parametrize(
-    "prices", ["--price 72 --price 36", "--price 72 36", "--price 72,36", "--price=72 36.0"]
+    "prices",
+    ["--price 72 --price 36", "--price 72 36", "--price €72 36€", "--price US$72 US$36", "--price=72 36.0"],
 )
 def test_prices_go_with_the_runs_in_order(bench, prices):
     found = json.loads(bench("rank", offers(), *prices.split(), "--json"))
@@ -74,7 +75,19 @@ def test_prices_go_with_the_runs_in_order(bench, prices):
 
 @pytest.mark.parametrize(
     "prices",
-    ["1 2", "1 2 3 4", "2,50 3,10 4,20", "2,50 3", "2,05,3", "1,,2", "1 2 0", "1 2 -3", "1,2,nan", "1,2,$3"],
+    [
+        "1 2",
+        "1 2 3 4",
+        "2,50 3,10 4,20",
+        "2,50 3",
+        "2,05,3",
+        "1,,2",
+        "1 2 0",
+        "1 2 -3",
+        "1,2,nan",
+        "1,2,3",
+        "1 $2 €3",
+    ],
 )
 def test_doubtful_prices_are_refused(bench, prices):
     with pytest.raises(UsageError, match="price"):
@@ -98,7 +111,7 @@ def test_faults_trials_ties_and_marks_are_in_every_text(bench, form):
 
 def test_csv_has_a_line_for_each_offer_and_leaves_unknowns_empty(bench):
     runs = [offer("=1+1"), *offers("b")]
-    good, empty = csv.DictReader(io.StringIO(bench("rank", runs, "--price", "1,36", "--format", "csv")))
+    good, empty = csv.DictReader(io.StringIO(bench("rank", runs, "--price", "1", "36", "--format", "csv")))
     assert float(good["training_cost_ci95_low"]) < 0.05 < float(good["training_cost_ci95_high"])
     assert [empty[key] for key in ("run", "serving_cost_per_million_tokens", "serving_reason")] == [
         "'=1+1",
@@ -119,7 +132,7 @@ def test_one_run_can_be_ranked_at_two_prices(tmp_path):
 def test_names_stay_text(bench, name):
     rows = trained(1, name), served(1, 100, family=name), served(8, 500, tpot=20, family=name)
     runs = [offer(name, *rows), offer(f"{name}2", *rows)]
-    for command in (("rank", runs, "--price", "1,1"), ("report", runs[:1])):
+    for command in (("rank", runs, "--price", "1", "1"), ("report", runs[:1])):
         table, markdown, html = (bench(*command, "--format", form) for form in TEXTS)
         assert visible(name).strip() in table
         assert "\x1b" not in table + markdown + html

@@ -9,7 +9,8 @@ import pytest
 from appliance.errors import UsageError
 from appliance.hardware.model import Machine
 from appliance.results import store
-from appliance.results.store import RunFolder, check_name, host_of, name_with_host, runs_in, write_atomically
+from appliance.results.search import FoundRuns, find_runs
+from appliance.results.store import RunFolder, check_name, host_of, name_with_host, write_atomically
 from appliance.runner.options import Options
 from appliance.runner.resume import run_to_resume
 from tests.support.results import result, row
@@ -68,7 +69,7 @@ def test_any_host_gives_a_name_of_its_own():
 def test_a_run_that_is_still_being_copied_is_not_listed(tmp_path):
     save(tmp_path / ".bench-host-1", "night", "b")
     whole = save(tmp_path, "night", "a")
-    assert runs_in([tmp_path]) == [whole]
+    assert find_runs([tmp_path]) == FoundRuns([whole], [])
 
 
 def test_two_writers_of_one_file_do_not_mix(tmp_path, monkeypatch):

@@ -45,6 +45,7 @@ def textfiles(nightly, watch, command, tmp_path, monkeypatch):
     runs.append(nightly(3, host=ODD_HOST, cards=h100s(2, replays=900), speed={1: 0.8}))
     runs.append(nightly(1, 1, rows=["memory-bandwidth"]))
     folder = tmp_path / "textfiles"
+    (tmp_path / "spec.yaml").write_text("{rows: [bf16], nodes: 3}")
     assert watch("--output", folder / "watch.prom").code == 1
     assert command("report", *runs, "--output", folder / "report.prom").code == 0
     assert command("qualify", runs[2], "--output", folder / "qualify.prom").code == 1
@@ -63,10 +64,20 @@ def test_figures_are_in_base_units_and_of_each_hosts_latest_run(textfiles, tmp_p
     assert value(text, "bench_gpu_slow", host=ODD_HOST, gpu="1") == 1
     assert value(text, "bench_watch_regression_ratio", gpu="1") == pytest.approx(0.8, abs=0.001)
     assert value(text, "bench_watch_silent", host="node1") == 1
+    assert value(text, "bench_watch_missing_nodes") == 1
     assert value(text, "bench_qualify_verdict", verdict="FAIL") == 1
     assert value(text, "bench_check_verdict", verdict="PASS") == 0
     assert value(text, "bench_check_finding", gpu="0", check="ecc") == 1
     assert all(one.name.startswith("bench_") and one.timestamp is None for one in samples(text))
+
+
+@pytest.mark.parametrize("name", ["report", "qualify", "watch"])
+def test_control_characters_are_spelled_out_in_labels(nightly, command, name):
+    run = nightly(1, change=lambda result: result["machine"].update(hostname="a\x1b[2J\r\n\0\x9b\u2028b"))
+    text = command(name, run, "--format", "prometheus").out
+    assert text.replace("\n", "").isprintable()
+    hosts = {one.labels["host"] for one in samples(text) if "host" in one.labels}
+    assert hosts == {r"a\x1b[2J\r\n\x00\x9b\u2028b"}
 
 
 def test_the_rules_and_the_dashboard_use_only_metrics_that_exist(textfiles):

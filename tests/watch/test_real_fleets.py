@@ -44,6 +44,21 @@ def test_nodes_that_share_a_name_are_told_apart(nightly, watch):
     assert slower(said) == {(first, "bf16", 0, "02")}
 
 
+@pytest.mark.parametrize(
+    ("boards", "expected"), [((None, None), ["FAIL", "PASS"]), ("ab", ["FAIL", "PASS"]), ("aa", ["PASS"])]
+)
+def test_two_machines_of_one_name_on_different_nights(nightly, watch, boards, expected):
+    for node, board in enumerate(boards):
+        nightly(
+            node + 1,
+            node,
+            host="ubuntu",
+            change=lambda result, board=board: result["machine"]["board"].update(uuid=board),
+            **{} if node else FAULT,
+        )
+    assert sorted(verdicts(watch()).values()) == expected
+
+
 def test_a_run_under_another_name_or_none_makes_no_second_node(nightly, watch):
     for day, host in enumerate(["node0", "node0.cluster", "node0"], 1):
         nightly(day, host=host, **FAULT if day == 2 else {})

@@ -43,7 +43,7 @@ def starting_spec(node: Node, given: Spec | None = None, other_nodes: Sequence[N
     nodes = [node, *other_nodes]
     waivers = _waivers(nodes, given or Spec())
     limits = _met_by_all([_limits(one) for one in nodes])
-    terms, unproven = waivers | limits, []
+    terms, unproven = waivers | limits, list[str]()
     if _objections(nodes, terms) != []:
         terms, unproven = _only_what_is_proven(nodes, waivers, limits)
     return _comments(terms, unproven) + _text(terms)

@@ -7,7 +7,7 @@ from appliance.results.warnings import NEXT_STEP, WarningCode
 # The gravest first. A reboot also resets every GPU.
 Action = Literal["replace", "reboot", "reset", "cooling", "power", "cabling", "configure", "rerun"]
 # What a check is about when it names no GPU and no port.
-Component = Literal["gpus", "links", "network", "storage", "host", "run", "fleet"]
+Component = Literal["gpus", "links", "network", "storage", "host", "run", "fleet", "folder"]
 
 REPLACE = "Have the GPU replaced, or examined by its vendor."
 NO_SECOND_CHANCE = f"{REPLACE} A later good run does not clear this."
@@ -359,7 +359,7 @@ OF_A_FLEET = {
         "fleet",
     ),
     "left-out": _about(
-        "fleet",
+        "folder",
         "INCONCLUSIVE if [an archive or a damaged run](qualify.md#folders-of-runs) is among the runs.",
     ),
     "replaced": _about(
