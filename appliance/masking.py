@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 MASK = "***"
+REFERENCE = re.compile(r"\$\{env:([A-Za-z_][A-Za-z0-9_]*)\}")  # in a config, in place of a variable's value
 MIN_CHARACTERS = 4  # a shorter secret cannot be told from other text
 LONG_CHARACTERS = 8  # a shorter one is masked only as a whole word
 
@@ -24,7 +25,8 @@ ABOUT_A_SECRET = re.compile(r"_(file|path|dir|env|name|type|dtype|mode|format)$"
 SECRET_EVEN_AS_NUMBER = re.compile(
     r"(passw(or)?d|passphrase|pwd|secret|(api|access|auth|secret|private)_?(key|token))$|^token$"
 )
-QUANTITY = re.compile(r"[-+]?\d[\d.,:-]{0,11}[a-zA-Z%/]{0,3}")  # 64, 4k, 12.5ms, 128-256
+QUANTITY = re.compile(r"[-+]?\d[\d.,:-]{0,11}([kKMB%]|[mu]?s)?")  # 64, 4k, 12.5ms, 128-256
+FLAG = re.compile(r"--[\w-]+")
 
 _NAME = r"(?i:token|secret|passw(?:or)?d|passphrase|credential|(?:api|access|secret|private|account)[_-]?key)"
 _VALUE = r"""[^\s"'&,;=][^\s"'&,;]*"""
@@ -53,15 +55,17 @@ def is_secret(name: str, value: object) -> bool:
     """Whether a plain value is a secret, going by its name. The 64 of `max_tokens` is not."""
     if value is None or value == "" or isinstance(value, bool):
         return False
-    return (_is_password_name if QUANTITY.fullmatch(str(value)) else is_secret_name)(name)
+    return _is_password_name(name) if _is_number(value) else is_secret_name(name)
 
 
-@lru_cache(maxsize=4096)
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) or bool(QUANTITY.fullmatch(str(value)))
+
+
 def is_secret_name(name: str) -> bool:
     return bool(SECRET_NAME.search(_words(name))) and not ABOUT_A_SECRET.search(_words(name))
 
 
-@lru_cache(maxsize=4096)
 def _is_password_name(name: str) -> bool:
     return bool(SECRET_EVEN_AS_NUMBER.search(_words(name)))
 
@@ -78,14 +82,26 @@ def masked_data(value: Any, *names: str) -> Any:
     if isinstance(value, dict):
         return {key: masked_data(item, *names, str(key)) for key, item in value.items()}
     if isinstance(value, list):  # it may be a command's arguments, where a flag names the next word
-        flags = [item if isinstance(item, str) and re.fullmatch(r"--[\w-]+", item) else "" for item in value]
-        return [masked_data(item, *names, flag) for item, flag in zip(value, ["", *flags], strict=False)]
-    masked, found = _by_form(value) if isinstance(value, str) else (value, ())
-    if not isinstance(value, float) and any(is_secret(name, value) for name in names):
-        masked, found = MASK, (*found, str(value))
+        flags = [[item] if isinstance(item, str) and FLAG.fullmatch(item) else [] for item in value]
+        return [masked_data(item, *names, *flag) for item, flag in zip(value, [[], *flags], strict=False)]
+    if not isinstance(value, str | int | float):
+        return value
+    masked, found = _masked_plain_value(value, names)
     for secret in found:
         remember(secret)
     return masked
+
+
+@lru_cache(maxsize=16384, typed=True)  # a fleet's results repeat the same few values in every row
+def _masked_plain_value(value: str | float, names: tuple[str, ...]) -> tuple[object, tuple[str, ...]]:
+    """The masked value, and the secrets that were in it."""
+    if isinstance(value, str) and REFERENCE.fullmatch(value):
+        return value, ()
+    masked, found = _masked_forms(value) if isinstance(value, str) else (value, ())
+    deciding = names[-1:] if _is_number(value) else names  # a number goes by its own name alone
+    if any(is_secret(name, value) for name in deciding):
+        return MASK, (*found, str(value))
+    return masked, found
 
 
 def masked_text(text: str) -> str:
@@ -111,15 +127,12 @@ def _masked_forms(text: str) -> tuple[str, tuple[str, ...]]:
     return text, tuple(found)
 
 
-_by_form = lru_cache(maxsize=4096)(_masked_forms)  # results repeat the same few words in every row
-
-
 def remember(secret: str) -> None:
     """From now on, mask this in text. That covers each of its lines, and its spelling in a URL or quotes."""
     spellings = {secret, unquote(secret), quote(os.fsencode(secret), safe="")}
     spellings |= {repr(secret)[1:-1], json.dumps(secret)[1:-1]}
     spellings |= {line.strip() for line in secret.splitlines() if len(line.strip()) >= LONG_CHARACTERS}
-    if len(secret) >= MIN_CHARACTERS and not spellings <= _remembered:
+    if len(secret) >= MIN_CHARACTERS and not REFERENCE.search(secret) and not spellings <= _remembered:
         _remembered.update(spellings)
         _remembered_pattern.cache_clear()
 

@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, TypeAdapter
 
 from appliance.catalog.model import Benchmark
+from appliance.catalog.params import remember_secrets
 from appliance.hardware.model import Kind
+from appliance.masking import remember_environment
 from appliance.results.model import Digests
 from appliance.results.trace import Facts, Failure, Phase, Sample
 from appliance.workload import StorageArea
@@ -68,6 +70,14 @@ class Measure(BaseModel):
 
 Task = Annotated[Probe | Validate | Measure, Field(discriminator="task")]
 TASK: TypeAdapter[Task] = TypeAdapter(Task)
+
+
+def remember_secrets_of(task: Task) -> None:
+    """Have this process mask the secrets that the task's worker could print. Both ends call it."""
+    remember_environment()
+    if not isinstance(task, Probe):
+        for benchmark in task.benchmarks if isinstance(task, Validate) else [task.benchmark]:
+            remember_secrets(benchmark.params)
 
 
 class Probed(BaseModel):

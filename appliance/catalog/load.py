@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from appliance.catalog.family import SUFFIXES, Axes, family_by_name, family_of_matrix
 from appliance.catalog.model import NAME_PATTERN, TINY_TIMING, Benchmark, CatalogFile, Entry, Size, Timing
+from appliance.catalog.params import filled_in, variables_in, with_numbers
 from appliance.catalog.yaml_file import read_yaml
 from appliance.errors import UsageError, explain, nearest
 
@@ -21,6 +22,13 @@ EVERYTHING = "all"
 OF_THE_FULL_MODEL = ("parameters", "gflop_per_item", "bytes_per_item")
 USUAL_DEVICES = 8  # assumed by commands that do not look at the machine
 MAX_ROWS = 2000  # of one file. The built-in catalog has about 150.
+
+
+class BenchmarkWithVariables(Benchmark):
+    """A benchmark whose params refer to the environment. Its fingerprint covers the variables' values."""
+
+    def fingerprint(self) -> str:
+        return Benchmark.fingerprint(self.model_copy(update={"params": filled_in(self.params)}))
 
 
 @dataclass
@@ -48,7 +56,8 @@ class Catalog:
             }
             if entry.tiny.params:
                 values |= dict.fromkeys(OF_THE_FULL_MODEL)
-        return Benchmark(**values)
+        values["params"] = with_numbers(values["params"])
+        return (BenchmarkWithVariables if variables_in(values["params"]) else Benchmark)(**values)
 
 
 def load_catalog(
@@ -82,10 +91,18 @@ def _read(path: Path, *, built_in: bool) -> CatalogFile:
     data = read_yaml(path, trusted=built_in)
     if not isinstance(data, dict):
         raise UsageError(f"{path}: expected a mapping with `benchmarks:`, `suites:` or `timing:`.")
+    if not built_in and (misplaced := variables_in(_without_params(data))):
+        raise UsageError(f"{path}: ${{env:{misplaced[0]}}} can stand only in a value under `params`.")
     try:
         return CatalogFile.model_validate(data)
     except ValidationError as error:
         raise UsageError(f"{path}: {explain(error)}.") from None
+
+
+def _without_params(data: object) -> object:
+    if not isinstance(data, dict):
+        return data
+    return {key: _without_params(value) for key, value in data.items() if key != "params"}
 
 
 def _device_counts(words: Iterable[str]) -> set[int]:

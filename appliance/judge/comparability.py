@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from appliance.catalog.model import WITHOUT_TF32
-from appliance.catalog.params import MASKED_HASH, is_masked
+from appliance.catalog.params import MASKED_HASH, is_masked, variables_in
 from appliance.results.model import Part, Result, Row
 from appliance.words import counted
 
@@ -98,7 +98,8 @@ def _other_definition(base: Row, other: Row, *, imported: bool) -> str | None:
     keys = mine.keys() & theirs.keys() if imported else mine.keys() | theirs.keys()
     changed = sorted(key for key in keys if mine.get(key) != theirs.get(key))
     own_file = str(mine.get("workload")).endswith(".py")  # only the fingerprint covers its text
-    if changed == ["batch_size"] and base.batch_size == other.batch_size is not None and not own_file:
+    all_stated = not own_file and not variables_in(base.definition)
+    if changed == ["batch_size"] and base.batch_size == other.batch_size is not None and all_stated:
         return None  # one side was cut to the batch that the other asked for
     if changed == [MASKED_HASH]:
         return "another definition: a masked value differs"
@@ -106,8 +107,8 @@ def _other_definition(base: Row, other: Row, *, imported: bool) -> str | None:
         named = [f"{key} {_brief(mine.get(key))} against {_brief(theirs.get(key))}" for key in changed]
         return f"another definition: {'; '.join(named[:MAX_KEYS])}" + "; and more" * (len(named) > MAX_KEYS)
     if base.fingerprint != other.fingerprint:
-        cause = ", so the workload's file" + " or a masked value" * masked + " changed"
-        return "another definition: the fingerprints differ" + cause * own_file
+        causes = " or ".join(["the workload's file"] * own_file + ["a masked value"] * masked)
+        return "another definition: the fingerprints differ" + f", so {causes} changed" * bool(causes)
     return None
 
 

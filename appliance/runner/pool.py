@@ -18,7 +18,7 @@ from typing import Any, Self
 
 from appliance.cluster_key import KEY_VARIABLE
 from appliance.errors import NotReadyError
-from appliance.protocol import Task
+from appliance.protocol import Task, remember_secrets_of
 from appliance.runner.child import Child
 from appliance.runner.log import Log
 from appliance.runner.signals import Signals
@@ -68,6 +68,7 @@ class Pool:
         return self._hello
 
     def start(self, task: Task, env: Env, log: Path | None = None) -> Child:
+        remember_secrets_of(task)
         ours, theirs = socket.socketpair()
         output, their_output = os.pipe()
         request = {"env": dict(env), "fresh": python_command("appliance.worker.main") if self.fresh else None}

@@ -13,6 +13,7 @@ from types import ModuleType
 from pydantic import ValidationError
 
 from appliance.catalog.model import ZERO_STRATEGIES, Benchmark
+from appliance.catalog.params import filled_in
 from appliance.errors import UsageError, explain
 from appliance.protocol import Validated
 from appliance.worker.failures import describe
@@ -32,7 +33,7 @@ def load(benchmark: Benchmark) -> Callable[[Context], Iterator[Step]]:
     if not (isinstance(config, type) and issubclass(config, Params)):
         raise UsageError(f"`Config` in {benchmark.workload} must derive from appliance.workload.Params")
     try:
-        return functools.partial(run, config.model_validate(benchmark.params))
+        return functools.partial(run, config.model_validate(filled_in(benchmark.params)))
     except ValidationError as error:
         keys = ", ".join(config.model_fields) or "none"
         raise UsageError(f"params: {explain(error)}. Its params are: {keys}") from None

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import torch
 
-from appliance.protocol import Failed, Probe, Validate
+from appliance.protocol import Failed, Probe, Validate, remember_secrets_of
 from appliance.results.trace import Failure
 from appliance.worker.channel import Channel
 from appliance.worker.device import probe
@@ -32,6 +32,7 @@ def work(descriptor: int) -> NoReturn:
     code = 1
     try:
         task = channel.task()
+        remember_secrets_of(task)
         if isinstance(task, Probe):
             channel.send(probe(task.kind))
         elif isinstance(task, Validate):
