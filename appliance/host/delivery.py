@@ -15,6 +15,7 @@ from pathlib import Path, PurePosixPath
 
 from docker.errors import NotFound
 
+from appliance.atomic import replace_file
 from appliance.catalog.model import NAME_PATTERN
 from appliance.errors import NotReadyError
 from appliance.host import labels
@@ -30,7 +31,6 @@ from appliance.results.store import (
     is_other_hosts,
     name_with_host,
     try_writing,
-    write_atomically,
 )
 
 
@@ -132,7 +132,7 @@ def _bring_home(written: Path, file: HomeFile, voice: HostOutput) -> None:
     made = [parent for parent in path.parents if not parent.exists()]
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, written.read_bytes().decode(errors="replace"))
+        replace_file(path, written.read_bytes())
     except OSError as error:
         raise NotReadyError(f"Cannot write {file.path}: {error.strerror}.") from None
     _give_to_caller([*made, path])

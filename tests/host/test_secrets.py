@@ -67,3 +67,14 @@ def test_a_refusal_does_not_repeat_them(host, line, words):
     done = host(*shlex.split(line))
     assert done.refused(2, words)
     assert "MADEUP" not in done.said
+
+
+@pytest.mark.container
+def test_a_private_file_stays_private_when_it_is_replaced(engine, host, here):
+    page = here / "verdict.html"
+    page.write_text("old")
+    page.chmod(0o600)
+    done = host(
+        *ON_CPU, "--env=SCRIPT=echo new >/results/verdict.html", "--", "report", "x", "--output", page
+    )
+    assert (done.code, page.read_text(), page.stat().st_mode & 0o777) == (0, "new\n", 0o600)
