@@ -8,7 +8,8 @@ from appliance.hardware.peaks import Figure, whole_card
 from appliance.results.model import Row
 
 BUILT_IN = "benchmarks."
-PRODUCTS_IN = {"tf32-fp16": "fp16", "bf16-weights": "bf16"}  # other precisions name their own peak
+# Other precisions name their own peak.
+PRODUCTS_IN = {"tf32-fp16": "fp16", "fp16-weights": "fp16", "bf16-weights": "bf16"}
 
 
 def peak_of(row: Row, gpu: Device) -> Figure | None:

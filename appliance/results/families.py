@@ -11,7 +11,7 @@ from appliance.results.model import Row, Scaling
 from appliance.results.warnings import WarningCode, finding_keys
 
 Axis = Literal["batch_size", "devices", "precision"]
-WIDEST_FIRST = ("fp64", "fp32", "tf32", "fp16", "tf32-fp16", "bf16", "bf16-weights", "fp8")
+WIDEST_FIRST = ("fp64", "fp32", "tf32", "fp16", "tf32-fp16", "fp16-weights", "bf16", "bf16-weights", "fp8")
 
 
 def families(rows: Sequence[Row], axis: Axis) -> dict[str, list[Row]]:
