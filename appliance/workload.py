@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from appliance.worker.device import Mark, as_images, image_layout
     from appliance.worker.graphs import captured, compiled
     from appliance.worker.jpeg import Crop, jpeg_batches
+    from appliance.worker.kernels import causal_attention_kernel, choose_kernel
     from appliance.worker.precision import Precision
     from appliance.worker.training import Trainer, adam, adamw, frozen, sgd
 
@@ -40,6 +41,8 @@ __all__ = [
     "adamw",
     "as_images",
     "captured",
+    "causal_attention_kernel",
+    "choose_kernel",
     "compiled",
     "copied_out",
     "device_batches",
@@ -53,7 +56,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """The helpers need torch, which the supervisor must not import, so each is imported on first use."""
-    for home in ("data", "device", "training", "graphs", "jpeg") if name in __all__ else ():
+    for home in ("data", "device", "training", "graphs", "kernels", "jpeg") if name in __all__ else ():
         if hasattr(module := import_module(f"appliance.worker.{home}"), name):
             return getattr(module, name)
     raise AttributeError(f"module 'appliance.workload' has no attribute {name!r}")

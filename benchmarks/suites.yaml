@@ -103,6 +103,9 @@ suites:
   storage: ["checkpoint-*", "storage-*"]
   # Serving and training weigh the same. Rows that need fp8, or more than one card of 80 GB, have no weight.
   llm:
+    serve-1b-c1: 1
+    serve-1b-c32: 1
+    serve-1b-c128: 1
     serve-8b-c1: 1
     serve-8b-c8: 1
     serve-8b-c32: 1
@@ -116,6 +119,7 @@ suites:
     serve-moe-c32: 1
     serve-70b-c1: 0
     serve-70b-c32: 0
+    pretrain-1b: 3
     pretrain-8b-slice: 3
     pretrain-8b-slice-fp8: 0
     pretrain-moe-slice: 3

@@ -11,7 +11,9 @@ Size = Literal["full", "tiny"]
 Plan = Literal["each", "all", "nodes"]
 Strategy = Literal["ddp", "fsdp", "fsdp-offload", "zero1", "zero2", "zero3", "tensor"]
 ZERO_STRATEGIES = ("zero1", "zero2", "zero3")  # DeepSpeed's
-PrecisionName = Literal["fp32", "tf32", "fp16", "tf32-fp16", "bf16", "bf16-weights", "fp8", "fp64"]
+PrecisionName = Literal[
+    "fp32", "tf32", "fp16", "tf32-fp16", "bf16", "bf16-weights", "fp16-weights", "fp8", "fp64"
+]
 # TF32 is a permission: a device without it runs the same row, and is as fast as it is.
 WITHOUT_TF32 = {"tf32": "fp32", "tf32-fp16": "fp16"}
 
@@ -126,6 +128,8 @@ class Entry(Section):
     ranks_divide: Count | None = None
     """The job is skipped unless its ranks divide this number, such as the model's KV heads."""
     precision: PrecisionName | None = None
+    without_bf16: PrecisionName | None = None
+    """What a GPU that has no bf16 runs in its place. Without this, such a GPU skips the row."""
     exact_precision: bool = False
     """Run the 16-bit type even on a CPU that is slow in it, where a model would be given fp32."""
     params: dict[str, JsonValue] = {}
@@ -201,6 +205,7 @@ class Benchmark(Section):
     axes: dict[str, str | int] = {}
     ranks_divide: int | None = None
     bytes_per_item: int | None = None
+    without_bf16: PrecisionName | None = None
     pulse_hz: list[int] = []
     storage: bool = False
 

@@ -21,7 +21,7 @@ from appliance.results.statistics import Estimate, across_launches, deviation, e
 from appliance.results.trace import Failure, Sample, Trace, grouped
 from appliance.results.warnings import WarningCode, finding_keys
 
-AS_RUN = {"precision", "input_shapes", "parameters", "strategy", "kernels", "library_settings"}
+AS_RUN = {"precision", "input_shapes", "parameters", "strategy", "library_settings"}
 
 
 @dataclass(frozen=True)
@@ -112,6 +112,7 @@ def fill_row(row: Row, traces: Sequence[Trace], label: Callable[[int], str]) -> 
         "metrics": details.metrics(total.rate, facts.rates, latency=values["latency_ms"] is not None)
         | (details.endurance(good, row.unit) if row.definition.get("soak") and not row.is_pulsed else {}),
         "cases": cases,
+        "kernels": _kernels(sound),
         "storage": facts.storage,
         "series": summaries([[t.facts.series for t in own] for own in grouped(sound, lambda t: t.launch)]),
         "loss": details.loss(sound),
@@ -128,6 +129,12 @@ def fill_row(row: Row, traces: Sequence[Trace], label: Callable[[int], str]) -> 
 def workers_so_far(row: Row, traces: Sequence[Trace]) -> list[DeviceResult]:
     """Each worker's figures, while the row is still running."""
     return [_device_result(row, trace, _Timed.of(trace), None) for trace in traces]
+
+
+def _kernels(traces: Sequence[Trace]) -> dict[str, str]:
+    """The kernel of each part of the model. Each worker chooses its own, so a part may list several."""
+    chosen = [trace.facts.kernels for trace in traces]
+    return {part: ", ".join(sorted({own[part] for own in chosen if part in own})) for part in chosen[0]}
 
 
 def _own_findings(trace: Trace) -> list[RowFinding]:

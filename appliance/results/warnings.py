@@ -18,6 +18,7 @@ class WarningCode(StrEnum):
     FEW_SAMPLES = "few-samples"
     HOST_BOUND = "host-bound"
     IDLE_DEVICES = "idle-devices"
+    KERNEL_FALLBACK = "kernel-fallback"
     LOADER_BOUND = "loader-bound"
     MISLABELLED_BATCH = "mislabelled-batch"
     MISSING_FILE = "missing-file"
@@ -50,6 +51,7 @@ NEXT_STEP: dict[str, str] = {
     WarningCode.FEW_SAMPLES: "A longer --duration gives a more reliable interval.",
     WarningCode.HOST_BOUND: "The GPU waited for the CPU, so the figure says more about the CPU.",
     WarningCode.IDLE_DEVICES: "To use every device, give a batch of at least one item for each.",
+    WarningCode.KERNEL_FALLBACK: "The figure may be low. If other GPUs of its kind differ, check this one.",
     WarningCode.MISLABELLED_BATCH: "Do not read it as the throughput at that batch size.",
     WarningCode.MISSING_FILE: "The score and the failure rate may be too low; ask for the whole folder.",
     WarningCode.LOADER_BOUND: "The figure reflects the CPUs; give the run more of them.",

@@ -29,7 +29,7 @@ def compiled(ctx: Context, function: Callable[Arguments, Returned]) -> Callable[
                 torch._dynamo.exc.FailOnRecompileLimitHit,
             ) as error:
                 record.compiled = False
-                add_finding(record, WarningCode.NOT_COMPILED.found(f"compiling failed: {_cause(error)}"))
+                add_finding(record, WarningCode.NOT_COMPILED.found(f"compiling failed: {brief_cause(error)}"))
         return function(*arguments, **options)
 
     return call
@@ -44,11 +44,11 @@ def captured(ctx: Context, step: Callable[[], Returned]) -> Callable[[], Returne
     if ctx.device.type != "cuda":
         return step
     try:
-        graph, returned = _capture(ctx.device, step)
+        graph, returned = capture(ctx.device, step)
     except torch.OutOfMemoryError:
         raise
     except RuntimeError as error:
-        add_finding(ctx.record, WarningCode.NOT_CAPTURED.found(f"capture failed: {_cause(error)}"))
+        add_finding(ctx.record, WarningCode.NOT_CAPTURED.found(f"capture failed: {brief_cause(error)}"))
         return step
     ctx.record.captured = True
 
@@ -59,7 +59,8 @@ def captured(ctx: Context, step: Callable[[], Returned]) -> Callable[[], Returne
     return replay
 
 
-def _capture(device: torch.device, step: Callable[[], Returned]) -> tuple[torch.cuda.CUDAGraph, Returned]:
+def capture(device: torch.device, step: Callable[[], Returned]) -> tuple[torch.cuda.CUDAGraph, Returned]:
+    """The graph of `step`, and the tensors that each replay writes its result to."""
     stream, graph = torch.cuda.Stream(device), torch.cuda.CUDAGraph()
     torch.cuda.synchronize(device)
     try:
@@ -84,5 +85,5 @@ def _refuse_waits(step: Callable[[], object]) -> None:
         torch.cuda.set_sync_debug_mode(before)
 
 
-def _cause(error: Exception) -> str:
+def brief_cause(error: Exception) -> str:
     return describe(error)[:MAX_CAUSE_CHARACTERS].rstrip(". ")

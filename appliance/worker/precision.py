@@ -11,6 +11,7 @@ HALF_TYPES = {
     "tf32-fp16": torch.float16,
     "bf16": torch.bfloat16,
     "bf16-weights": torch.bfloat16,
+    "fp16-weights": torch.float16,
 }
 
 

@@ -18,7 +18,7 @@ CHECKED_ROWS = 512  # at a time, which bounds the memory that the check takes
 # times what rounding gives at size 8192. fp32's is below TF32's error, so TF32 cannot pass for fp32. TF32's
 # is loose because AMD's truncates where NVIDIA's rounds.
 TOLERANCE = {"fp32": 1e-4, "tf32": 2e-2, "fp16": 1e-2, "tf32-fp16": 1e-2, "bf16": 6e-2, "bf16-weights": 6e-2}
-TOLERANCE |= {"fp8": 6e-2, "fp64": 1e-11}  # fp8's product is held in bf16
+TOLERANCE |= {"fp16-weights": 1e-2, "fp8": 6e-2, "fp64": 1e-11}  # fp8's product is held in bf16
 
 
 class Config(Params):

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor
 
-from appliance.workload import Case, Context, Params, Step, WrongResultError
+from appliance.workload import Case, Context, Params, Step, WrongResultError, causal_attention_kernel
 
 BACKWARD_SHARE = 2.5  # of the forward pass's work
 CHECKED_QUERIES = 128  # the last ones, which see every key
@@ -62,6 +62,8 @@ def run(config: Config, ctx: Context) -> Iterator[Step]:
 
     main = Attention(config, ctx, config.tokens)
     ctx.note_inputs(query=main.inputs[0], key=main.inputs[1])
+    if ctx.device.type == "cuda":
+        ctx.note_kernel("causal attention", causal_attention_kernel(*main.inputs[:2]))
     ctx.cases.extend(Case(f"{tokens} tokens", steps(tokens)) for tokens in config.other_tokens)
     ctx.check_at_end(main.check)
     while True:

@@ -1,11 +1,19 @@
 """The keys and values of every request in flight, and attention over them."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from appliance.workload import Context, choose_kernel
 from benchmarks.llm.decoder import Attend, causal_attention
 from benchmarks.llm.shapes import Shape
+
+# Attention for one token of every slot. It takes the queries, as slots × 1 × heads × width, and one layer's
+# keys and values, as 2 × slots × length × KV heads × width.
+Kernel = Callable[[Tensor, Tensor], Tensor]
 
 
 class Cache:
@@ -13,21 +21,33 @@ class Cache:
 
     def __init__(self, shape: Shape, slots: int, length: int, like: Tensor) -> None:
         self.length = length
+        self.kernel = "masked"
         size = (2, slots, length, shape.kv_heads, shape.head_width)
         self.layers = [like.new_empty(size).normal_() for _ in range(shape.layers)]
+        self._query_size = (slots, 1, shape.heads, shape.head_width)
         self._queries = torch.arange(slots + 1, device=like.device, dtype=torch.int32)
         self._starts = self._queries * length
-        self.by_length = like.is_cuda and self._has_varlen(
-            like.new_zeros(slots, 1, shape.heads, shape.head_width)
-        )
+        # Each makes a kernel from the requests' lengths, once for all layers.
+        self._kernels: dict[str, Callable[[Tensor], Kernel]] = {
+            "triton": self._triton,
+            "varlen": self._varlen,
+            "masked": self._masked,
+        }
 
-    def _has_varlen(self, query: Tensor) -> bool:
-        """It needs a recent torch, and a card that FlashAttention supports."""
-        try:
-            self._varlen(query, self.layers[0], torch.ones_like(self._queries[1:]))
-        except (ImportError, TypeError, RuntimeError):
-            return False
-        return True
+    def choose_attention(self, ctx: Context, shortest: int) -> None:
+        """Try each kernel on requests whose lengths are spread evenly from `shortest` to the longest."""
+        query, slots = self.layers[0].new_empty(self._query_size).normal_(), self._query_size[0]
+        lengths = shortest + (2 * self._queries[:-1] + 1) * (self.length - shortest) // (2 * slots)
+
+        def trial(name: str) -> Tensor:
+            """Every layer takes part, so that the keys come from memory and not from the GPU's cache."""
+            kernel = self._kernels[name](lengths)
+            for stored in self.layers:
+                attended = kernel(query, stored)
+            return attended
+
+        trials = {name: partial(trial, name) for name in self._kernels}
+        self.kernel = choose_kernel(ctx, "attention", trials, reference="masked")
 
     def prefilling(self, slot: int) -> Attend:
         def attend(layer: int, query: Tensor, keys_values: Tensor) -> Tensor:
@@ -38,39 +58,41 @@ class Cache:
 
     def decoding(self, positions: Tensor) -> Attend:
         """For one token of every slot, each at its own position."""
-        places, lengths = self._starts[:-1] + positions, (positions + 1).int()
-        seen = (
-            None if self.by_length else torch.arange(self.length, device=positions.device) < lengths[:, None]
-        )
+        places, kernel = self._starts[:-1] + positions, self._kernels[self.kernel]((positions + 1).int())
 
         def attend(layer: int, query: Tensor, keys_values: Tensor) -> Tensor:
             stored = self.layers[layer]
             stored.flatten(1, 2).index_copy_(1, places, keys_values[:, :, 0])
-            return self._varlen(query, stored, lengths) if seen is None else _masked(query, stored, seen)
+            return kernel(query, stored)
 
         return attend
 
-    def _varlen(self, query: Tensor, stored: Tensor, lengths: Tensor) -> Tensor:
+    def _triton(self, lengths: Tensor) -> Kernel:
+        from benchmarks.llm.split_attention import split_attention  # torch for the CPU comes without Triton
+
+        return lambda query, stored: split_attention(query, stored, lengths)
+
+    def _varlen(self, lengths: Tensor) -> Kernel:
+        """FlashAttention. It needs a recent torch, and a card that it supports."""
         from torch.nn.attention.varlen import varlen_attn
 
-        key, value = stored.flatten(1, 2)
-        attended = varlen_attn(
-            query[:, 0],
-            key,
-            value,
-            self._queries,
-            self._starts,
-            1,
-            self.length,
-            enable_gqa=True,
-            seqused_k=lengths,
-        )
-        assert isinstance(attended, Tensor)
-        return attended.contiguous()[:, None]
+        def kernel(query: Tensor, stored: Tensor) -> Tensor:
+            key, value = stored.flatten(1, 2)
+            layout = self._queries, self._starts, 1, self.length
+            attended = varlen_attn(query[:, 0], key, value, *layout, enable_gqa=True, seqused_k=lengths)
+            assert isinstance(attended, Tensor)
+            return attended.contiguous()[:, None]
 
+        return kernel
 
-def _masked(query: Tensor, stored: Tensor, seen: Tensor) -> Tensor:
-    """The heads that share a key stand in for a row of queries, so that the keys are not copied for each."""
-    key, value = stored.transpose(2, 3)
-    grouped = query[:, 0].unflatten(1, (key.shape[1], -1))
-    return F.scaled_dot_product_attention(grouped, key, value, seen[:, None, None]).reshape(query.shape)
+    def _masked(self, lengths: Tensor) -> Kernel:
+        """It runs anywhere, but reads the whole cache, whatever the requests' lengths."""
+        seen = (torch.arange(self.length, device=lengths.device) < lengths[:, None])[:, None, None]
+
+        def kernel(query: Tensor, stored: Tensor) -> Tensor:
+            key, value = stored.transpose(2, 3)
+            # The heads that share a key stand in for a row of queries, so the keys are not copied for each.
+            grouped = query[:, 0].unflatten(1, (key.shape[1], -1))
+            return F.scaled_dot_product_attention(grouped, key, value, seen).reshape(query.shape)
+
+        return kernel

@@ -5,6 +5,7 @@ benchmarks:
     unit: tokens/s
     matrix: {batch_size: [1, 8, 32, 128, 256]}
     precision: bf16-weights
+    revision: 2
     tags: [llm, serving]
     parameters: 8030261248
     bytes_per_parameter: 2
@@ -30,6 +31,16 @@ benchmarks:
     bytes_per_item: 1207959552
     params: {model: llama-3.1-8b, prompt_tokens: 8192, output_tokens: 1024}
     tiny: {<<: *tiny_serve, params: {model: dense-tiny, prompt_tokens: 128, output_tokens: 17, compile: false}}
+
+  serve-1b-c{batch_size}:
+    <<: *serve
+    description: Llama-3.2-1B's shape serving requests of 1024 tokens in and 1024 out; in fp16 on a GPU without bf16
+    matrix: {batch_size: [1, 32, 128]}
+    without_bf16: fp16-weights
+    revision: 1
+    parameters: 1235814400
+    bytes_per_item: 67108864
+    params: {model: llama-3.2-1b, prompt_tokens: 1024, output_tokens: 1024}
 
   serve-moe-c{batch_size}:
     <<: *serve
@@ -76,13 +87,28 @@ benchmarks:
 
   pretrain-moe-slice:
     <<: *pretrain
-    description: 4 of Qwen3-30B-A3B's 48 layers, pretrained on 4096 tokens with balanced experts
-    parameters: 3114814464
-    gflop_per_item: 3.635
-    params: {model: qwen3-30b-a3b, layers: 4, tokens: 4096}
+    description: >-
+      2 of Qwen3-30B-A3B's 48 layers with a vocabulary of 4096, pretrained on 1024 tokens with balanced experts and
+      4 accumulations
+    batch_size: 32
+    revision: 2
+    parameters: 1263020544
+    gflop_per_item: 0.7833
+    params: {model: qwen3-30b-a3b, layers: 2, vocabulary: 4096, tokens: 1024, accumulations: 4, loss_tokens: 8192}
     tiny:
       <<: *tiny_pretrain
-      params: {model: moe-tiny, layers: 2, tokens: 32, loss_tokens: 16, learning_rate: 0.001, compile: false}
+      batch_size: 2
+      params:
+        {model: moe-tiny, vocabulary: 128, tokens: 32, accumulations: 2, loss_tokens: 16, learning_rate: 0.001, compile: false}
+
+  pretrain-1b:
+    <<: *pretrain
+    description: Llama-3.2-1B's shape, pretrained on 4096 tokens with AdamW; weights and optimizer state are bf16
+    precision: bf16-weights
+    parameters: 1235814400
+    bytes_per_parameter: 8
+    gflop_per_item: 8.220
+    params: {model: llama-3.2-1b, tokens: 4096, loss_tokens: 1024}
 
   pretrain-8b: &whole
     <<: *pretrain

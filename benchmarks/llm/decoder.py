@@ -8,7 +8,7 @@ import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from appliance.workload import Context, compiled
+from appliance.workload import Context, causal_attention_kernel, compiled
 from benchmarks.llm.shapes import Shape
 
 Linear = Callable[[int, int], nn.Module]
@@ -25,6 +25,16 @@ def causal_attention(_: int, query: Tensor, keys_values: Tensor) -> Tensor:
     return F.scaled_dot_product_attention(query, key, value, is_causal=True, enable_gqa=True).transpose(1, 2)
 
 
+def note_causal_attention(ctx: Context, shape: Shape, tokens: int, dtype: torch.dtype) -> None:
+    """Record which of torch's kernels `causal_attention` gets on this GPU."""
+    if ctx.device.type == "cuda":
+        query, key = (
+            torch.empty(1, heads, tokens, shape.head_width, device=ctx.device, dtype=dtype)
+            for heads in (shape.heads, shape.kv_heads)
+        )
+        ctx.note_kernel("causal attention", causal_attention_kernel(query, key))
+
+
 class Norm(nn.RMSNorm):
     def forward(self, x: Tensor) -> Tensor:
         """Stays in its input's type under autocast."""
@@ -36,12 +46,18 @@ class FeedForward(nn.Module):
         super().__init__()
         self.gate_up, self.down = linear(shape.width, 2 * shape.hidden), linear(shape.hidden, shape.width)
 
-    def forward(self, x: Tensor, _: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
         gate, up = self.gate_up(x).chunk(2, -1)
         return self.down(F.silu(gate) * up)
 
 
 class Experts(nn.Module):
+    """Experts with equal loads, so that one batched product serves them all.
+
+    They form groups of as many as one token uses, and the tokens of a call go to the groups in turn. The
+    router only weighs the experts within a group.
+    """
+
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.count, self.active = shape.experts, shape.active_experts
@@ -54,27 +70,20 @@ class Experts(nn.Module):
         for weight in (self.gate_up, self.down):
             nn.init.normal_(weight, std=0.02)
 
-    def forward(self, x: Tensor, turns: Tensor | None) -> Tensor:
-        """With `turns`, a token takes the next experts in turn, so that consecutive turns load all alike."""
+    def forward(self, x: Tensor) -> Tensor:
         tokens = x.flatten(0, -2)
-        scores = self.router(tokens).float()
-        if turns is None:
-            chosen = scores.topk(self.active).indices
-        else:
-            chosen = (
-                self.active * turns.reshape(-1, 1) + torch.arange(self.active, device=x.device)
-            ) % self.count
-        shares = scores.gather(1, chosen).softmax(-1).to(x.dtype)
-        experts, order = chosen.flatten().sort(stable=True)
-        ends = torch.searchsorted(
-            experts, torch.arange(self.count, device=x.device), right=True, out_int32=True
-        )
-        gate, up = F.grouped_mm(tokens[order // self.active], self.gate_up.to(x.dtype).mT, offs=ends).chunk(
-            2, -1
-        )
-        outputs = F.grouped_mm(F.silu(gate) * up, self.down.to(x.dtype).mT, offs=ends)
-        by_token = outputs[order.argsort()].unflatten(0, (-1, self.active))
-        return (by_token * shares[..., None]).sum(1).to(x.dtype).view_as(x)
+        count = len(tokens)
+        groups = min(self.count // self.active, count)
+        # The last round of turns is filled with zeros. The shape is then rounds × groups × width.
+        rounds = F.pad(tokens, (0, 0, 0, -count % groups)).unflatten(0, (-1, groups))
+        used = groups * self.active
+        scores = self.router(rounds)[..., :used].unflatten(-1, (groups, self.active))
+        shares = scores.diagonal(dim1=1, dim2=2).permute(2, 1, 0).float().softmax(1).to(x.dtype)
+        by_expert = rounds.transpose(0, 1)[:, None].expand(-1, self.active, -1, -1).flatten(0, 1)
+        gate, up = torch.bmm(by_expert, self.gate_up[:used].to(x.dtype).mT).chunk(2, -1)
+        outputs = torch.bmm(F.silu(gate) * up, self.down[:used].to(x.dtype).mT)
+        by_group = (outputs.unflatten(0, (groups, self.active)) * shares[..., None]).sum(1)
+        return by_group.transpose(0, 1).flatten(0, 1)[:count].to(x.dtype).view_as(x)
 
 
 def _rotated(x: Tensor, angles: Tensor) -> Tensor:
@@ -95,9 +104,9 @@ def project_out(block: "Block", attended: Tensor) -> Tensor:
     return block.out(attended.flatten(-2))
 
 
-def feed(block: "Block", x: Tensor, residual: Tensor, turns: Tensor | None) -> tuple[Tensor, Tensor]:
+def feed(block: "Block", x: Tensor, residual: Tensor) -> tuple[Tensor, Tensor]:
     x = x + residual
-    return x, block.feed(block.feed_norm(x), turns)
+    return x, block.feed(block.feed_norm(x))
 
 
 class Parts(NamedTuple):
@@ -124,12 +133,10 @@ class Block(nn.Module):
         self.out = linear(shape.heads * shape.head_width, shape.width)
         self.feed = Experts(shape) if shape.experts else FeedForward(shape, linear)
 
-    def forward(
-        self, x: Tensor, residual: Tensor, angles: Tensor, attend: Attend, turns: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, residual: Tensor, angles: Tensor, attend: Attend) -> tuple[Tensor, Tensor]:
         x, query, keys_values = self.parts.project_in(self, x, residual, angles)
         residual = self._summed(self.parts.project_out(self, attend(self.number, query, keys_values)))
-        x, residual = self.parts.feed(self, x, residual, turns)
+        x, residual = self.parts.feed(self, x, residual)
         return x, self._summed(residual)
 
     def _summed(self, share: Tensor) -> Tensor:
@@ -146,20 +153,16 @@ class Decoder(nn.Module):
         self.blocks = nn.ModuleList(Block(shape, n, linear, parts or Parts()) for n in range(shape.layers))
         self.norm = Norm(shape.width, shape.epsilon)
         self.head = nn.Linear(shape.width, shape.vocabulary // shape.parts, bias=False)
+        if shape.ties_embedding and shape.parts == 1:
+            self.embedding.weight = self.head.weight
 
     @staticmethod
     def _init_weights(module: nn.Module) -> None:
         """Lets FSDP build the model one block at a time."""
         module.reset_parameters()  # type: ignore[operator]
 
-    def states(
-        self,
-        tokens: Tensor,
-        positions: Tensor,
-        attend: Attend = causal_attention,
-        turns: Tensor | None = None,
-    ) -> Tensor:
-        """The last layer's output. `tokens`, `positions` and `turns` are all batch × length."""
+    def states(self, tokens: Tensor, positions: Tensor, attend: Attend = causal_attention) -> Tensor:
+        """The last layer's output. `tokens` and `positions` are both batch × length."""
         x, half = self.embedding(tokens), self.shape.head_width // 2
         if tokens.device.type != "meta" and torch.is_autocast_enabled(tokens.device.type):
             x = x.to(torch.get_autocast_dtype(tokens.device.type))
@@ -168,7 +171,7 @@ class Decoder(nn.Module):
         angles, residual = torch.stack([turned.cos(), turned.sin()]), torch.zeros_like(x)
         residual.requires_grad_(x.requires_grad)  # as in every later layer, so that none is compiled apart
         for block in self.blocks:
-            x, residual = block(x, residual, angles, attend, turns)
+            x, residual = block(x, residual, angles, attend)
         return self.norm(x + residual)
 
     def logits(self, states: Tensor) -> Tensor:

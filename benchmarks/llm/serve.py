@@ -14,7 +14,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from appliance.workload import Context, Elapsed, Params, Step, frozen
-from benchmarks.llm.decoder import Decoder, compiled_parts, plain_linear
+from benchmarks.llm.decoder import Decoder, compiled_parts, note_causal_attention, plain_linear
 from benchmarks.llm.fp8 import Fp8Linear
 from benchmarks.llm.server import Server
 from benchmarks.llm.shapes import SHAPES, Shape, ShapeName
@@ -52,10 +52,11 @@ def run(config: Config, ctx: Context) -> Iterator[Step]:
     prompts = torch.randint(model.shape.vocabulary, (PROMPTS, config.prompt_tokens), device=ctx.device)
     if ctx.world_size > 1:
         dist.broadcast(prompts, 0)
-    server = Server(ctx, model, slots, config.prompt_tokens + config.output_tokens - 1)
+    length = config.prompt_tokens + config.output_tokens - 1
+    server = Server(ctx, model, slots, config.prompt_tokens, length)
     server.prefill(0, prompts[0])  # compiles it, before any request's clock runs
     ctx.note_inputs(prompt=prompts[0], tokens=server.tokens)
-    ctx.note_kernel("attention", "varlen" if server.cache.by_length else "masked")
+    note_causal_attention(ctx, model.shape, config.prompt_tokens, model.embedding.weight.dtype)
     ctx.note_series("ttft", "ms")
     ctx.note_series("tpot", "ms")
     ctx.note_rate("memory_gb_s", "GB/s", bytes_per_token(config, model, slots) / 1e9)

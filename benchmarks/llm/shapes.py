@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-ShapeName = Literal["llama-3.1-8b", "llama-3.1-70b", "qwen3-30b-a3b", "dense-tiny", "moe-tiny"]
+ShapeName = Literal[
+    "llama-3.2-1b", "llama-3.1-8b", "llama-3.1-70b", "qwen3-30b-a3b", "dense-tiny", "moe-tiny"
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +20,7 @@ class Shape:
     experts: int = 0
     active_experts: int = 0
     norms_heads: bool = False  # Qwen3 normalises each head's query and key
+    ties_embedding: bool = False  # to the output layer's weights
     rope_base: float = 500_000
     epsilon: float = 1e-5
     parts: int = 1  # the tensor-parallel ranks, of which this is one's share
@@ -48,6 +51,16 @@ class Shape:
 
 TINY = Shape(layers=2, width=64, heads=16, kv_heads=8, head_width=8, hidden=128, vocabulary=256)
 SHAPES: dict[ShapeName, Shape] = {
+    "llama-3.2-1b": Shape(
+        layers=16,
+        width=2048,
+        heads=32,
+        kv_heads=8,
+        head_width=64,
+        hidden=8192,
+        vocabulary=128256,
+        ties_embedding=True,
+    ),
     "llama-3.1-8b": Shape(layers=32, width=4096, heads=32, kv_heads=8, hidden=14336, vocabulary=128256),
     "llama-3.1-70b": Shape(layers=80, width=8192, heads=64, kv_heads=8, hidden=28672, vocabulary=128256),
     "qwen3-30b-a3b": Shape(

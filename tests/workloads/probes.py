@@ -60,16 +60,6 @@ def prepare_full_size(patch, name):
     """Few photos, and RegNet's widths worked out on the CPU, since torchvision reads them from a tensor."""
     patch.setattr(dimenet_utils, "bessel_basis", bessel_basis)
     wrap(patch, name, jpeg.photo_files, lambda make, scratch, _, *rest: make(scratch, 2, *rest))
-    grouped_mm = torch.nn.functional.grouped_mm
-
-    def grouped_in_bf16(a, b, **options):  # `meta` has no autocast, and takes no other type
-        return (
-            grouped_mm(a.bfloat16(), b.bfloat16(), **options).to(a.dtype)
-            if a.is_meta
-            else grouped_mm(a, b, **options)
-        )
-
-    patch.setattr(torch.nn.functional, "grouped_mm", grouped_in_bf16)
     widths = BlockParams.from_init_params
 
     def widths_on_cpu(*args, **options):
@@ -103,8 +93,6 @@ class Work(TorchDispatchMode):
             return result
         if op is aten._scaled_dot_product_flash_attention_for_cpu:  # which torch's counter may miss
             self._add(sdpa_flop_count(*(tensor.shape for tensor in args[:3])), *args[:2])
-        elif op is aten._grouped_mm:  # which it lacks
-            self._add(2 * args[0].numel() * args[1].shape[-1], *args[:2])
         elif op is aten.addmm_:
             self._add(2 * args[1].numel() * args[2].shape[-1], *args[1:3])
         elif op in flop_registry:

@@ -25,7 +25,7 @@ def share_of(name, weight, ctx):
 
 
 def logits_of(ctx, model, prompts):
-    server = Server(ctx, model.requires_grad_(False), len(prompts), 16)
+    server = Server(ctx, model.requires_grad_(False), len(prompts), prompts.shape[1], 16)
     for slot, prompt in enumerate(prompts):
         server.prefill(slot, prompt)
     return torch.stack([server.decode() for _ in range(6)])

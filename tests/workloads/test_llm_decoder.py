@@ -9,7 +9,7 @@ import transformers
 from torch.utils.flop_counter import FlopCounterMode
 
 from appliance.workload import WrongResultError
-from benchmarks.llm import attention
+from benchmarks.llm import attention, pretrain
 from benchmarks.llm.decoder import Decoder, Experts
 from benchmarks.llm.fp8 import Fp8Linear
 from benchmarks.llm.loss import ChunkedLoss, loss_and_slope
@@ -41,6 +41,7 @@ def reference(shape):
         "head_dim": shape.head_width,
         "intermediate_size": shape.hidden,
         "vocab_size": shape.vocabulary,
+        "tie_word_embeddings": shape.ties_embedding,
         "rms_norm_eps": shape.epsilon,
         "rope_parameters": {"rope_type": "default", "rope_theta": shape.rope_base},
     }
@@ -77,32 +78,53 @@ def in_transformers_names(model):
             yield name.replace("down", "down_proj"), weight
 
 
-@pytest.mark.parametrize("name", ["dense-tiny", "moe-tiny"])
+def routed_in_turn(router, inputs, routed):
+    """Replaces the choice of transformers' router with ours. Its scores still weigh the chosen experts."""
+    scores, _, best = routed
+    chosen = (torch.arange(best.numel()) % scores.shape[1]).view_as(best)
+    return scores, F.linear(inputs[0], router.weight).gather(1, chosen).softmax(1), chosen
+
+
+@pytest.mark.parametrize("size", [(2, 40), (3, 7), (1, 3)])  # whole rounds of the experts, and parts of one
+@pytest.mark.parametrize(
+    "shape", [SHAPES["dense-tiny"], replace(SHAPES["dense-tiny"], ties_embedding=True), SHAPES["moe-tiny"]]
+)
 @torch.no_grad()
-def test_the_logits_are_those_of_transformers(name):
-    ours, theirs = Decoder(SHAPES[name]), reference(SHAPES[name]).eval()
+def test_the_logits_are_those_of_transformers(shape, size):
+    ours, theirs = Decoder(shape), reference(shape).eval()
+    for layer in theirs.model.layers if shape.experts else ():
+        layer.mlp.gate.register_forward_hook(routed_in_turn)
     for parameter in ours.parameters():  # large enough that every part shows in the logits
         parameter.normal_(1 if parameter.dim() == 1 else 0, 0.2)
     theirs.load_state_dict(dict(in_transformers_names(ours)))
-    tokens = torch.randint(256, (2, 40))
-    found = ours.logits(ours.states(tokens, torch.arange(40).expand(2, -1)))
+    tokens = torch.randint(256, size)
+    found = ours.logits(ours.states(tokens, torch.arange(size[1]).expand(size)))
     torch.testing.assert_close(found, theirs(tokens).logits, atol=2e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["llama-3.1-8b", "llama-3.1-70b", "qwen3-30b-a3b"])
+@pytest.mark.parametrize("name", ["llama-3.2-1b", "llama-3.1-8b", "llama-3.1-70b", "qwen3-30b-a3b"])
 def test_full_shapes_have_the_parameters_of_transformers_models(name):
     with torch.device("meta"):
         models = Decoder(SHAPES[name]), reference(SHAPES[name])
     assert len({sum(p.numel() for p in model.parameters()) for model in models}) == 1
 
 
-def test_consecutive_turns_load_every_expert_alike(monkeypatch):
-    ends, grouped_mm = [], F.grouped_mm
-    monkeypatch.setattr(
-        F, "grouped_mm", lambda a, b, offs: ends.append(offs.tolist()) or grouped_mm(a, b, offs=offs)
-    )
-    Experts(SHAPES["moe-tiny"])(torch.randn(1, 12, 64), torch.arange(-5, 7)[None])
-    assert ends == [list(range(3, 25, 3))] * 2
+@pytest.mark.parametrize(("tokens", "experts", "each"), [(12, 8, 3), (13, 8, 4), (4, 8, 1), (1, 2, 1)])
+def test_the_experts_are_two_batched_products_with_equal_loads(tokens, experts, each, monkeypatch):
+    loads, bmm = [], torch.bmm
+    monkeypatch.setattr(torch, "bmm", lambda a, b: loads.append(tuple(a.shape[:2])) or bmm(a, b))
+    Experts(SHAPES["moe-tiny"])(torch.randn(1, tokens, 64))
+    assert loads == [(experts, each)] * 2
+
+
+def test_the_experts_are_most_of_the_moe_slice():
+    row = CATALOG.entries["pretrain-moe-slice"]
+    config = pretrain.Config(**row.params)
+    shape, tokens = config.shape(), row.batch_size * config.accumulations * config.tokens
+    in_experts = 6 * shape.layers * shape.active_experts * 3 * shape.width * shape.hidden
+    assert in_experts > 0.55 * shape.training_flop_per_token(config.tokens)
+    # Clipping and AdamW move 40 bytes a parameter, and an H100 can do 295 FLOP while it moves one.
+    assert 40 * row.parameters * 295 < 0.3 * tokens * in_experts
 
 
 @pytest.mark.parametrize("size", [1e-3, 1, 1e3])
@@ -141,16 +163,15 @@ def test_the_chunked_loss_and_its_gradients_are_those_of_cross_entropy():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["pretrain-8b-slice", "pretrain-moe-slice", "pretrain-8b"])
+@pytest.mark.parametrize("name", ["pretrain-1b", "pretrain-8b-slice", "pretrain-moe-slice", "pretrain-8b"])
 def test_the_stated_work_is_torchs_count_with_attention_halved(name, tmp_path, monkeypatch):
     probes.prepare_full_size(monkeypatch, name)
     with running(name, tmp_path, size="full", device="meta") as (_, steps), probes.counting() as work:
-        tokens = next(steps).items
+        items = next(steps).items
     entry = CATALOG.entries[name]
-    shape = SHAPES[entry.params["model"]]
-    shape = replace(shape, layers=entry.params.get("layers", shape.layers))
+    shape, tokens = pretrain.Config(**entry.params).shape(), entry.params["tokens"]
     masked = 6 * shape.layers * shape.heads * shape.head_width * tokens  # torch counts the whole square
-    assert shape.training_flop_per_token(tokens) == pytest.approx(work.total / tokens - masked, rel=1e-6)
+    assert shape.training_flop_per_token(tokens) == pytest.approx(work.total / items - masked, rel=1e-6)
     assert entry.gflop_per_item == pytest.approx(shape.training_flop_per_token(tokens) / 1e9, rel=1e-3)
 
 

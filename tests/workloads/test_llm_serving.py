@@ -28,15 +28,17 @@ def model_of(name, precision="fp32"):
     return serve.build(serve.Config(model=name, compile=False), context(precision))
 
 
-def served(model, slots, requests):
-    """The prompt, the first turn and the tokens of each request that the loop has finished."""
-    engine, in_slot, started = server.Server(context(), model, slots, PROMPT + ITERATIONS), {}, []
+def served(model, slots, requests, kernel="masked"):
+    """The prompt and the tokens of each request that the loop has finished."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cache, "choose_kernel", lambda *_, **__: kernel)
+        engine, in_slot, started = server.Server(context(), model, slots, PROMPT, PROMPT + ITERATIONS), {}, []
     prefill, decode = engine.prefill, engine.decode
 
     def watched_prefill(slot, prompt):
         prefill(slot, prompt)
         in_slot[slot] = [int(engine.tokens[slot])]
-        started.append((prompt, int(engine.turns[slot]) - len(prompt), in_slot[slot]))
+        started.append((prompt, in_slot[slot]))
 
     def watched_decode():
         decode()
@@ -49,13 +51,20 @@ def served(model, slots, requests):
     return started[:requests]
 
 
-def decoded_alone(model, prompt, first_turn):
+def decoded_alone(model, prompt):
     text = prompt
     for _ in range(1 + ITERATIONS):
         positions = torch.arange(len(text))[None]
-        logits = model.logits(model.states(text[None], positions, turns=positions + first_turn)[:, -1])
+        logits = model.logits(model.states(text[None], positions)[:, -1])
         text = torch.cat([text, logits.argmax(-1)])
     return text[PROMPT:].tolist()
+
+
+def make_the_groups_alike(experts):
+    """A token's place in the batch picks its group of experts. With this, that changes no value."""
+    for weight in (experts.router.weight, experts.gate_up, experts.down):
+        groups = weight.unflatten(0, (-1, experts.active))
+        groups[1:] = groups[:1]
 
 
 def varlen_by_the_manual(
@@ -83,16 +92,13 @@ def test_each_request_gets_the_tokens_that_it_would_get_alone(name, slots, how, 
         monkeypatch.setattr(server, "captured", recorded)
     if how == "by length":
         monkeypatch.setattr("torch.nn.attention.varlen.varlen_attn", varlen_by_the_manual)
-        monkeypatch.setattr(
-            cache.Cache, "by_length", property(lambda _: True, lambda *_: None), raising=False
-        )
     model = model_of(name)
     for parameter in model.parameters():  # large enough that the past decides each token
         parameter.normal_(1 if parameter.dim() == 1 else 0, 0.3)
-    requests = served(model, slots, 2 * slots + 1)
-    assert [tokens for *_, tokens in requests] == [
-        decoded_alone(model, prompt, turn) for prompt, turn, _ in requests
-    ]
+    for block in model.blocks if model.shape.experts else ():
+        make_the_groups_alike(block.feed)
+    requests = served(model, slots, 2 * slots + 1, "varlen" if how == "by length" else "masked")
+    assert [tokens for _, tokens in requests] == [decoded_alone(model, prompt) for prompt, _ in requests]
 
 
 def test_the_fp8_step_replays_too(monkeypatch):
@@ -135,7 +141,7 @@ def test_the_figures_of_a_worked_example(slots, ttft_ms, tpot_ms, per_s, monkeyp
         return lambda *_: setattr(clock, "s", clock.s + seconds)
 
     monkeypatch.setattr(device, "time", SimpleNamespace(perf_counter=lambda: clock.s))
-    engine = server.Server(ctx, model_of("dense-tiny"), slots, 16)
+    engine = server.Server(ctx, model_of("dense-tiny"), slots, 8, 16)
     engine.prefill, engine.decode = taking(0.03), taking(0.01)
     steps = serve.turnovers(ctx, engine, torch.zeros(1, 8), 8)
     list(itertools.islice(steps, slots))
@@ -151,7 +157,7 @@ def test_the_figures_of_a_worked_example(slots, ttft_ms, tpot_ms, per_s, monkeyp
 
 
 def test_a_captured_step_that_differs_is_a_wrong_result():
-    engine = server.Server(context(), model_of("dense-tiny"), 3, 8)
+    engine = server.Server(context(), model_of("dense-tiny"), 3, 4, 8)
     engine.check()
     decode = engine.decode
     engine.decode = lambda: decode() * torch.tensor([[1], [1.1], [torch.nan]])
