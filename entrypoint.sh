@@ -27,16 +27,8 @@ if [ -z "$home" ]; then
 fi
 
 # Compiled kernels are shared libraries, which cannot be loaded from a noexec mount. Docker's --tmpfs is one.
-if [ $executable = no ]; then
-    case " $* " in *" --compile "*)
-        echo "bench: --compile cannot load its kernels from ${home%/*}, which is mounted noexec." >&2
-        echo "Use --tmpfs /tmp:exec, or set TMPDIR to a mount that allows execution." >&2
-        exit 3
-        ;;
-    esac
-    # Even without torch.compile, torch runs a few GPU operators through Triton.
-    export TORCH_DISABLE_NATIVE_JIT=1
-fi
+# bench then refuses every row that compiles. Other rows run, once torch uses no Triton for its own operators.
+if [ $executable = no ]; then export TORCH_DISABLE_NATIVE_JIT=1; fi
 
 cache=$home/.cache
 # A user id with no entry in /etc/passwd has no name, and some libraries ask for one.

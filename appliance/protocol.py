@@ -97,6 +97,7 @@ class Validated(BaseModel):
     name: str
     error: str | None = None  # the user's to mend
     missing: str | None = None  # a library that is not installed
+    compiles: bool = False  # even without --compile
 
 
 class Sampled(BaseModel):

@@ -9,7 +9,6 @@ from appliance.catalog.model import Entry
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "benchmarks.md"
 MOST_NAMES = 4  # a larger family is named by its first and last rows
-MIB, GIB = 1024**2, 1024**3
 
 Family = dict[str, Entry]
 
@@ -18,7 +17,7 @@ INTRODUCTION = """\
 
 <!-- Written by `python scripts/benchmarks_page.py`. Edit that script or the YAML files under benchmarks/. -->
 
-Use this page to look up what a row measures, and how much memory it needs.
+Use this page to look up what a row measures. [Memory and launches](memory.md) has the memory that it needs.
 
 ```sh
 bench list --suite all              # every row's name
@@ -35,8 +34,6 @@ differ only in precision, batch size or number of devices share a line here.
 | Plan | [How the row uses the GPUs](multi-gpu.md): `each` by itself, `all` of a node together, or several \
 `nodes`. |
 | Parameters | The total of all the row's models, frozen ones included. |
-| Memory | One whole copy of the weights, gradients and optimizer state. A sharded strategy divides it among \
-the GPUs. Activations need more, and [may halve the batch](measuring.md#skipped-and-failed-rows). |
 | GFLOP | The model's matrix products for one item. A trained layer counts as three forward passes. A frozen \
 layer that gradients pass through counts as two. Recomputation is not counted. |
 | Suites | Each suite that has the row, with the row's weight in that suite's Score. |
@@ -48,7 +45,7 @@ layer that gradients pass through counts as two. Recomputation is not counted. |
 | `fp16` | Autocast with a loss scaler, and TF32 off. |
 | `tf32-fp16` | Autocast with a loss scaler, and TF32 on. |
 | `bf16` | Autocast. |
-| `bf16-weights` | The weights themselves are bf16. |
+| `bf16-weights`, `fp16-weights` | The weights themselves have that type. fp16 weights cannot be trained. |
 
 The compute rows have no model, and use no autocast. Their matrices are stored in the named type.
 """
@@ -103,13 +100,6 @@ def plan(entries: Sequence[Entry]) -> str:
     return distinct([entries[0].plan, strategy, devices and "on 1, 2, 4, ... and all GPUs"])
 
 
-def memory(entry: Entry) -> str | None:
-    if entry.parameters is None:
-        return None
-    need = entry.parameters * entry.bytes_per_parameter
-    return f"{need / GIB:,.1f} GiB" if need >= GIB else f"{need / MIB:.0f} MiB"
-
-
 def suites(catalog: Catalog, family: Family) -> str:
     """Each suite with its commonest weight. Rows are named if they depart from it, or some are absent."""
     found = []
@@ -138,7 +128,6 @@ def columns(catalog: Catalog, family: Family) -> dict[str, str]:
         "Plan": plan(entries),
         "Unit": str(entries[0].unit),
         "Parameters": distinct(entry.parameters and f"{entry.parameters:,}" for entry in entries),
-        "Memory": distinct(map(memory, entries)),
         "GFLOP": distinct(entry.gflop_per_item and f"{entry.gflop_per_item:g}" for entry in entries),
         "Suites": suites(catalog, family),
     }

@@ -1,10 +1,14 @@
 """The commands that need no run: `list`, `info` and `schema`."""
 
-from typing import Annotated, Literal
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from appliance.cli.common import Config, Exclude, Json, Select, Suite, print_json
+
+if TYPE_CHECKING:
+    from appliance.runner.outlook import Outlook
 
 
 def list_(
@@ -14,12 +18,15 @@ def list_(
     config: Config = None,
     json: Json = False,
 ) -> None:
-    """List the benchmarks: all of them, or those that a selection would run."""
+    """List the benchmarks: all of them, or those that a selection would run, and which fit the GPUs."""
     from appliance.catalog.load import EVERYTHING, load_catalog
     from appliance.catalog.select import select as choose
+    from appliance.runner.outlook import listed_gpus, outlook
 
     catalog = load_catalog(config, named=[*(select or []), *(exclude or [])])
     weights = choose(catalog, suite or (None if select else EVERYTHING), select or [], exclude or []).weights
+    gpus = listed_gpus()
+    here = {name: outlook(catalog.benchmark(name, "full"), gpus) for name in weights} if gpus else {}
     shown = {"description", "unit", "plan", "tags", "batch_size", "precision", "parameters", "workload"}
     rows = [
         {
@@ -27,6 +34,7 @@ def list_(
             **catalog.entries[name].model_dump(include=shown),
             "weight": weight,
             "suites": [suite for suite, members in catalog.suites.items() if name in members],
+            "here": _as_json(here[name], catalog.entries[name].batch_size) if here else None,
         }
         for name, weight in weights.items()
     ]
@@ -46,9 +54,39 @@ def list_(
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print(" ".join(map(str.ljust, line, widths)).rstrip())
+    if gpus:
+        models = Counter(seat.device.model or "GPU" for seat in gpus.seats)
+        machine = ", ".join(f"{count} x {printable(model)}" for model, count in models.items())
+        changes = {name: _change(one, catalog.entries[name].precision) for name, one in here.items()}
+        print(
+            f"\nOn {machine}, "
+            + ("these rows change:" if any(changes.values()) else "every row runs as listed.")
+        )
+        for name in filter(changes.get, changes):
+            print(f"  {name.ljust(widths[0])} {changes[name]}")
     print("\nSuites:")
     for name, members in catalog.suites.items():
         print(f"  {printable(name)} ({len(members)})")
+
+
+def _change(here: "Outlook", precision: str | None) -> str:
+    """How a row departs from its listing on these GPUs. Empty if it does not."""
+    if here.skip:
+        return f"skipped: {here.skip.reason}"
+    parts = [f"in {here.precision}"] if here.precision != precision else []
+    if here.smaller:
+        parts.append(f"at batch {here.smaller.batch_size}: {here.smaller.reason}")
+    return " ".join(["runs", *parts]) if parts else ""
+
+
+def _as_json(here: "Outlook", batch_size: int | None) -> dict[str, Any]:
+    return {
+        "skip": here.skip and here.skip.reason,
+        "skip_code": here.skip and here.skip.code,
+        "batch_size": None if here.skip else here.smaller.batch_size if here.smaller else batch_size,
+        "precision": here.precision,
+        "memory_mib": round(here.memory_mib) or None,
+    }
 
 
 def info(json: Json = False) -> None:

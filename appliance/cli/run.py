@@ -193,10 +193,11 @@ def _show_plan(plan: "Plan", *, json: bool) -> None:
         {
             "name": job.benchmark.name,
             "plan": job.benchmark.plan,
-            "batch_size": job.benchmark.batch_size,
+            "batch_size": job.batch_size,
             "precision": None if job.skip else job.precision,
             "weight": job.benchmark.weight,
             "skip": job.skip,
+            "smaller_batch": job.smaller and job.smaller.reason,
         }
         for job in plan.jobs
     ]
@@ -208,7 +209,12 @@ def _show_plan(plan: "Plan", *, json: bool) -> None:
         say(out, note, "yellow")
     devices = ", ".join(seat.device.label for seat in plan.rig.seats)
     say(out, f"Would run these {plan.settings.size} rows on {devices}, into {plan.options.output}:\n")
-    listing = table(list(rows[0]), left=("name", "plan", "precision", "skip"))
+    columns = [key for key in rows[0] if key != "smaller_batch"]
+    listing = table(columns, left=("name", "plan", "precision", "skip"))
     for row in rows:
-        listing.add_row(*(plain(NONE if value is None else value) for value in row.values()))
+        listing.add_row(*(plain(NONE if row[key] is None else row[key]) for key in columns))
     show_table(out, listing)
+    if cut := [row for row in rows if row["smaller_batch"]]:
+        say(out, "\nThese rows get a smaller batch than their own:")
+    for row in cut:
+        say(out, f"  {row['name']}: {row['smaller_batch']}")

@@ -1,20 +1,23 @@
-"""Whether a benchmark can run on these devices, and in what precision."""
+"""Whether a benchmark can run on these devices, and at what batch size and precision."""
 
 from typing import NamedTuple
 
 from appliance.catalog.model import WITHOUT_TF32, Benchmark
-from appliance.hardware.limits import usable_memory_mib
-from appliance.hardware.sysfs import MIB
 from appliance.results.model import SkipCode
 from appliance.runner.devices import DeviceSet
-
-# Of each parameter, what every rank holds whole: 16-bit weights, and under ZeRO-1 their gradients.
-UNSHARDED_BYTES = {"zero1": 4, "zero2": 2, "zero3": 0, "fsdp": 0, "fsdp-offload": 0, "tensor": 0}
-BESIDE_A_CACHE_MIB = 1536  # the CUDA context and a prefill's activations, since such a batch is never halved
+from appliance.runner.memory import fitting_batch, shortage
+from appliance.runner.memory import memory_need_mib as memory_need_mib
 
 
 class Skip(NamedTuple):
     code: SkipCode
+    reason: str
+
+
+class SmallerBatch(NamedTuple):
+    """The batch that a row starts with, because its own cannot fit."""
+
+    batch_size: int
     reason: str
 
 
@@ -24,8 +27,10 @@ def obstacle(benchmark: Benchmark, rig: DeviceSet, nodes: int = 1) -> str | None
     return skip.reason if skip else None
 
 
-def why_skipped(benchmark: Benchmark, rig: DeviceSet, nodes: int = 1) -> Skip | None:
-    seats = rig.seats[: benchmark.devices]
+def why_skipped(
+    benchmark: Benchmark, rig: DeviceSet, nodes: int = 1, *, compile: bool = False
+) -> Skip | None:
+    seats, ranks = rig.seats[: benchmark.devices], ranks_of(benchmark, rig, nodes)
     if benchmark.plan == "nodes" and nodes < 2:
         return Skip("too-few-nodes", "needs 2 or more nodes (--nodes)")
     if (wanted := max(benchmark.devices or 1, benchmark.min_devices)) > len(seats):
@@ -33,7 +38,6 @@ def why_skipped(benchmark: Benchmark, rig: DeviceSet, nodes: int = 1) -> Skip | 
         return Skip("too-few-devices", f"needs {wanted} devices, and there {verb} {len(seats)}")
     if benchmark.storage:
         return None
-    ranks = len(seats) * (nodes if benchmark.plan == "nodes" else 1)
     if benchmark.ranks_divide and benchmark.ranks_divide % ranks:
         reason = f"needs a number of devices that divides {benchmark.ranks_divide}, and there are {ranks}"
         return Skip("too-few-devices", reason)
@@ -41,43 +45,43 @@ def why_skipped(benchmark: Benchmark, rig: DeviceSet, nodes: int = 1) -> Skip | 
     if joins_devices and any(seat.device.partition == "mig" for seat in seats):
         return Skip("mig", "a job cannot span MIG slices")
     named_for_tf32 = benchmark.precision == benchmark.axes.get("precision") == "tf32"
+    needs_bf16 = rig.kind != "cpu" and "bf16" in (precision_for(benchmark, rig) or "")
     for seat in seats:
         name = "the CPU" if rig.kind == "cpu" else seat.device.label
         if named_for_tf32 and not seat.probed.tf32:
             return Skip("no-precision", f"{name} has no TF32")
-        if rig.kind != "cpu" and "bf16" in (benchmark.precision or "") and not seat.probed.bf16:
+        if needs_bf16 and not seat.probed.bf16:
             return Skip("no-precision", f"{name} has no bf16")
         if benchmark.precision == "fp8" and not seat.probed.fp8:
             return Skip("no-precision", f"{name} has no fp8")
-
-    device_mib, host_mib = memory_need_mib(benchmark, ranks)
-    held = "cache" if benchmark.bytes_per_item else "optimizer state"
-    if rig.kind == "cpu":
-        device_mib, host_mib = 0, device_mib + host_mib
-    places = [("this machine or container", usable_memory_mib(), host_mib * len(seats))]
-    places += [(seat.device.label, seat.probed.memory_mib, device_mib) for seat in seats]
-    for name, have_mib, need_mib in places:
-        if have_mib is not None and need_mib > have_mib:
-            return Skip(
-                "too-little-memory",
-                f"weights and {held} need {need_mib / 1024:.1f} GiB of memory, "
-                f"and {name} has {have_mib / 1024:.1f}",
-            )
-    return None
+    smallest = benchmark if benchmark.fixed_batch else fitting_batch(benchmark, rig, ranks, compile=compile)
+    reason = _too_large(smallest, rig, ranks, compile=compile)
+    return Skip("too-little-memory", reason) if reason else None
 
 
-def memory_need_mib(benchmark: Benchmark, ranks: int) -> tuple[float, float]:
-    """What one rank needs on its device and on the host.
+def smaller_batch(
+    benchmark: Benchmark, rig: DeviceSet, nodes: int = 1, *, compile: bool = False
+) -> SmallerBatch | None:
+    """For a benchmark that is not skipped. None if its own batch fits."""
+    ranks = ranks_of(benchmark, rig, nodes)
+    if benchmark.storage or not (reason := _too_large(benchmark, rig, ranks, compile=compile)):
+        return None
+    return SmallerBatch(fitting_batch(benchmark, rig, ranks, compile=compile).batch_size or 1, reason)
 
-    A lower bound: activations come on top, and for those a smaller batch is tried.
-    """
-    whole = benchmark.bytes_per_parameter
-    copied = {"ddp": whole, **UNSHARDED_BYTES}[benchmark.strategy]
-    mib = (benchmark.parameters or 0) / MIB * (min(copied, whole) + max(0, whole - copied) / ranks)
-    if benchmark.bytes_per_item:
-        sharing = ranks if benchmark.strategy == "tensor" else 1
-        mib += (benchmark.batch_size or 1) * benchmark.bytes_per_item / MIB / sharing + BESIDE_A_CACHE_MIB
-    return (0, mib) if benchmark.strategy == "fsdp-offload" else (mib, 0)
+
+def ranks_of(benchmark: Benchmark, rig: DeviceSet, nodes: int = 1) -> int:
+    """The ranks of one job."""
+    if benchmark.plan == "each":
+        return 1
+    return len(rig.seats[: benchmark.devices]) * (nodes if benchmark.plan == "nodes" else 1)
+
+
+def _too_large(benchmark: Benchmark, rig: DeviceSet, ranks: int, *, compile: bool) -> str | None:
+    if not (short := shortage(benchmark, rig, ranks, compile=compile)):
+        return None
+    subject = f"batch {benchmark.batch_size} " if benchmark.batch_size else ""
+    need_gib, have_gib = short.need_mib / 1024, short.have_mib / 1024
+    return f"{subject}needs {need_gib:.1f} GiB of memory, and {short.place} has {have_gib:.1f}"
 
 
 def precision_for(benchmark: Benchmark, rig: DeviceSet) -> str | None:
@@ -88,5 +92,7 @@ def precision_for(benchmark: Benchmark, rig: DeviceSet) -> str | None:
     abilities = [seat.probed for seat in rig.seats[: benchmark.devices]]
     if not all(probed.tf32 for probed in abilities):
         name = WITHOUT_TF32.get(name, name)
-    slow_on_cpu = name == "fp16" or ("bf16" in name and not abilities[0].bf16)
+    if rig.kind != "cpu" and "bf16" in name and not all(probed.bf16 for probed in abilities):
+        name = str(benchmark.without_bf16 or name)
+    slow_on_cpu = name.startswith("fp16") or ("bf16" in name and not abilities[0].bf16)
     return "fp32" if rig.kind == "cpu" and slow_on_cpu and not benchmark.exact_precision else name

@@ -15,6 +15,7 @@ from appliance.results.store import RunFolder
 from appliance.results.trace import Trace, Traces
 from appliance.runner import network
 from appliance.runner.cluster import FINISHED, Cluster, NodeLostError
+from appliance.runner.fit import SmallerBatch
 from appliance.runner.plan import Job, Plan
 
 ARRIVAL_LIMIT_S = 600.0
@@ -27,6 +28,7 @@ class Hello(BaseModel):
     terms: dict[str, str]  # what all nodes must have alike
     skips: dict[str, str]
     skip_codes: dict[str, SkipCode | None] = {}
+    smaller: dict[str, SmallerBatch] = {}
 
 
 class Delivery(BaseModel):
@@ -48,6 +50,7 @@ class Fleet:
             terms=_terms(plan, shared),
             skips={job.benchmark.name: job.skip for job in shared if job.skip},
             skip_codes={job.benchmark.name: job.skip_code for job in shared},
+            smaller={job.benchmark.name: job.smaller for job in shared if job.smaller},
         )
         met = cluster.meet(mine.model_dump(mode="json"), plan.options.timeout_s or ARRIVAL_LIMIT_S)
         self._hellos = [Hello.model_validate(hello) for hello in met]
@@ -55,7 +58,7 @@ class Fleet:
             raise UsageError(
                 "The nodes differ, so none starts:\n  " + "\n  ".join(differences[:MAX_DIFFERENCES])
             )
-        self.plan = replace(plan, jobs=[self._skipped_if_any_node_does(job) for job in plan.jobs])
+        self.plan = replace(plan, jobs=[self._as_every_node_can_run_it(job) for job in plan.jobs])
         # Node 0's own name may resolve to loopback there, so it takes the way back to the others.
         host, rank = self.nodes.host, self.nodes.rank
         addresses = cluster.gather("address", network.address_towards(host) if rank else None)
@@ -64,14 +67,20 @@ class Fleet:
         self._rows: dict[int, dict[str, Row]] = defaultdict(dict)
         self._health: dict[int, list[Health]] = {}
 
-    def _skipped_if_any_node_does(self, job: Job) -> Job:
+    def _as_every_node_can_run_it(self, job: Job) -> Job:
+        """A job over all nodes is skipped if any node skips it, and gets the smallest batch of any."""
         name = job.benchmark.name
         for node, hello in enumerate(self._hellos):
             if name in hello.skips:
                 return replace(
                     job, skip=f"node {node}: {hello.skips[name]}", skip_code=hello.skip_codes.get(name)
                 )
-        return job
+        smaller = [
+            SmallerBatch(own.batch_size, f"node {node}: {own.reason}")
+            for node, hello in enumerate(self._hellos)
+            if (own := hello.smaller.get(name))
+        ]
+        return replace(job, smaller=min(smaller)) if smaller else job
 
     @property
     def gpus(self) -> list[list[Device]]:

@@ -16,7 +16,8 @@ from appliance.results.store import check_output
 from appliance.runner import storage
 from appliance.runner.causes import silent_end
 from appliance.runner.devices import DeviceSet, find_devices
-from appliance.runner.fit import Skip, precision_for, why_skipped
+from appliance.runner.fit import Skip, SmallerBatch, precision_for, smaller_batch, why_skipped
+from appliance.runner.kernel_cache import check_kernel_cache
 from appliance.runner.options import Options
 from appliance.runner.pool import Pool
 from appliance.runner.shared_memory import jobs_without_room
@@ -35,6 +36,12 @@ class Job:
     precision: str | None
     skip: str | None  # the reason
     skip_code: SkipCode | None = None
+    smaller: SmallerBatch | None = None
+
+    @property
+    def batch_size(self) -> int | None:
+        """That of its first launch."""
+        return self.smaller.batch_size if self.smaller else self.benchmark.batch_size
 
 
 @dataclass(frozen=True)
@@ -73,22 +80,29 @@ def make_plan(pool: Pool, options: Options) -> Plan:
         benchmarks = [
             b if b.batch_size is None or b.fixed_batch else b.model_copy(update=batch) for b in benchmarks
         ]
-    missing = _validate(pool, rig, benchmarks)
+    validated = _validate(pool, rig, benchmarks)
     machine = machine_of(rig)
     cramped = jobs_without_room(benchmarks, rig, machine)
 
     jobs = []
     for benchmark in benchmarks:
-        skip = missing.get(benchmark.name) or why_skipped(benchmark, rig, nodes)
+        fitted = benchmark.model_copy(update={"fixed_batch": True}) if options.batch_size else benchmark
+        skip = why_skipped(fitted, rig, nodes, compile=options.compile)
+        if module := validated[benchmark.name].missing:
+            skip = Skip("missing-library", f"needs the Python module {module}, which is not installed")
         if benchmark.storage and options.storage is None:
             skip = Skip("no-storage", storage.NEEDS_FLAG)
         if skip is None and benchmark.name in cramped:
             skip = Skip("too-little-shm", cramped[benchmark.name])
         code, reason = skip or (None, None)
-        jobs.append(Job(benchmark, benchmark.fingerprint(), precision_for(benchmark, rig), reason, code))
+        smaller = None if skip else smaller_batch(fitted, rig, nodes, compile=options.compile)
+        precision = precision_for(benchmark, rig)
+        jobs.append(Job(benchmark, benchmark.fingerprint(), precision, reason, code, smaller))
     if all(job.skip for job in jobs):
         reasons = "".join(f"\n  {job.benchmark.name}: {job.skip}" for job in jobs)
         raise NotReadyError(f"Nothing that was selected can run here.{reasons}")
+    running = [job.benchmark.name for job in jobs if not job.skip]
+    check_kernel_cache([name for name in running if options.compile or validated[name].compiles])
     if options.burn_s:
         jobs = sharing_the_burn(jobs, options.burn_s)
 
@@ -160,8 +174,8 @@ def machine_of(rig: DeviceSet) -> Machine:
     return describe_machine(gpus, rig.backend.notes, rig.backend.left_out)
 
 
-def _validate(pool: Pool, rig: DeviceSet, benchmarks: list[Benchmark]) -> dict[str, Skip]:
-    """Refuse a workload or parameters that are wrong. Returns the rows that lack a library, with reasons."""
+def _validate(pool: Pool, rig: DeviceSet, benchmarks: list[Benchmark]) -> dict[str, Validated]:
+    """What a worker says of each benchmark. A workload or parameters that are wrong are refused."""
     env = rig.backend.worker_env([rig.seats[0].selector])
     [child] = pool.run([(Validate(benchmarks=benchmarks), env)], VALIDATE_LIMIT_S)
     answers = [event for event in child.events if isinstance(event, Validated)]
@@ -172,8 +186,4 @@ def _validate(pool: Pool, rig: DeviceSet, benchmarks: list[Benchmark]) -> dict[s
         from_outside = child.code in (None, -signal.SIGKILL, -signal.SIGTERM)  # no fault of the file
         kind = NotReadyError if from_outside else UsageError
         raise kind(f"{culprit.name}: cannot import {culprit.workload}: {silent_end(child).reason}.")
-    return {
-        a.name: Skip("missing-library", f"needs the Python module {a.missing}, which is not installed")
-        for a in answers
-        if a.missing
-    }
+    return {answer.name: answer for answer in answers}

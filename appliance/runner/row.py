@@ -79,7 +79,7 @@ class RowRunner:
         self._gpus = fleet.gpus if fleet else [[seat.device for seat in plan.rig.seats]]
         self._starter = Starter(pool, plan, job, folder.path, fleet, storage)
         self._stem = f"{job.benchmark.name}.a{attempt}"
-        self._batch_size = job.benchmark.batch_size
+        self._batch_size = job.batch_size
         self._traces: list[Trace] = []
         self._started, self._started_s = datetime.now(UTC), time.monotonic()
         self._saved_s, self._saved_failures = self._started_s, 0
@@ -128,7 +128,7 @@ class RowRunner:
         key = f"{benchmark.name}/{self._batch_size}/{launch}"
         if self._fleet:
             self._fleet.start_together(key, lambda: self._show("waiting for the other nodes", None))
-            if not launch and self._batch_size == benchmark.batch_size:
+            if not launch and self._batch_size == self._job.batch_size:
                 self._started_s = time.monotonic()
         limit_s = timeout_s or benchmark.timing.timeout_s + (
             self._options.duration_s or benchmark.timing.max_s
@@ -237,8 +237,10 @@ class RowRunner:
         )
         findings = []
         if self._batch_size != benchmark.batch_size:
-            evidence = f"out of memory at batch {benchmark.batch_size}, so it was cut to {self._batch_size}"
-            findings.append(WarningCode.BATCH_REDUCED.found(evidence))
+            cause = f"out of memory at batch {self._job.batch_size}"
+            if self._job.smaller and self._batch_size == self._job.batch_size:
+                cause = self._job.smaller.reason
+            findings.append(WarningCode.BATCH_REDUCED.found(f"{cause}, so it was cut to {self._batch_size}"))
         asked = planned_row(self._job).model_copy(
             update={
                 "batch_size": self._batch_size,

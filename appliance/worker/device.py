@@ -12,12 +12,12 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from appliance.hardware.model import Kind
+from appliance.hardware.precisions import optional_precisions
 from appliance.hardware.sysfs import MIB
 from appliance.protocol import Probed
 from appliance.workload import WrongResultError
 
 CPU_SPARE_BYTES = 1024 * MIB  # the CPU only stands in for a GPU, and its workers share the host's memory
-AMD_WITH_FP8 = ("gfx94", "gfx95", "gfx12")
 
 
 class Mark(Protocol):
@@ -122,13 +122,9 @@ def precisions_of(device: torch.device) -> set[str]:
         optional = {"bf16": _cpu_has_bf16(), "fp8": _cpu_has_fp8()}
     else:
         card = torch.cuda.get_device_properties(device)
-        optional = {
-            "tf32": torch.cuda.is_tf32_supported(),
-            "bf16": torch.cuda.is_bf16_supported(including_emulation=False),
-            "fp8": card.gcnArchName.startswith(AMD_WITH_FP8)
-            if torch.version.hip
-            else (card.major, card.minor) >= (8, 9),
-        }
+        optional = optional_precisions(
+            card.gcnArchName if torch.version.hip else f"{card.major}.{card.minor}"
+        )
     return {"fp16", "fp32", "fp64", *(name for name, has in optional.items() if has)}
 
 

@@ -6,7 +6,7 @@ import importlib
 import importlib.util
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
@@ -17,10 +17,10 @@ from appliance.catalog.params import filled_in
 from appliance.errors import UsageError, explain
 from appliance.protocol import Validated
 from appliance.worker.failures import describe
-from appliance.workload import Context, Params, Step
+from appliance.workload import Params, Step
 
 
-def load(benchmark: Benchmark) -> Callable[[Context], Iterator[Step]]:
+def load(benchmark: Benchmark) -> functools.partial[Iterator[Step]]:
     """The workload's `run`, bound to its checked config."""
     module = _import_file(benchmark.file) if benchmark.file else importlib.import_module(benchmark.workload)
     run, config = getattr(module, "run", None), getattr(module, "Config", Params)
@@ -41,7 +41,7 @@ def load(benchmark: Benchmark) -> Callable[[Context], Iterator[Step]]:
 
 def validate(benchmark: Benchmark) -> Validated:
     try:
-        load(benchmark)
+        [config] = load(benchmark).args
     except UsageError as error:
         return Validated(name=benchmark.name, error=str(error))
     except (Exception, SystemExit) as error:
@@ -51,7 +51,7 @@ def validate(benchmark: Benchmark) -> Validated:
         return Validated(name=benchmark.name, error=f"cannot import {benchmark.workload}: {describe(error)}")
     if benchmark.strategy in ZERO_STRATEGIES and importlib.util.find_spec("deepspeed") is None:
         return Validated(name=benchmark.name, missing="deepspeed")  # importing it would touch the GPU
-    return Validated(name=benchmark.name)
+    return Validated(name=benchmark.name, compiles=getattr(config, "compile", None) is True)
 
 
 @functools.cache

@@ -87,10 +87,11 @@ print([path for path in cached if path and path.startswith(("/opt", "/usr")) and
     assert as_bench(script, options=[*LOCKED_DOWN, "--tmpfs", "/tmp"]) == ["[]"]
 
 
-def test_compile_is_refused_where_its_kernels_could_not_be_loaded(start):
-    done = start("run", "--device", "cpu", "--compile", options=[*LOCKED_DOWN, "--tmpfs", "/tmp"]).wait()
+@pytest.mark.parametrize("rows", [("bert-fp32", "--compile"), ("serve-1b-c1", "--size", "full")])
+def test_compiling_is_refused_where_its_kernels_could_not_be_loaded(start, rows):
+    done = start("run", "--device", "cpu", "--select", *rows, options=[*LOCKED_DOWN, "--tmpfs", "/tmp"]).wait()
     assert done.code == 3
-    assert "noexec" in done.said
+    assert "noexec" in done.said and rows[0] in done.said
     assert "--tmpfs /tmp:exec" in done.said
 
 

@@ -1,0 +1,17 @@
+"""The precisions that not every GPU has, by its architecture."""
+
+AMD_WITH_TF32 = ("gfx94", "gfx95")
+AMD_WITH_FP8 = ("gfx94", "gfx95", "gfx12")
+NVIDIA_SINCE = {"tf32": (8, 0), "bf16": (8, 0), "fp8": (8, 9)}  # the compute capability
+
+
+def optional_precisions(architecture: str) -> dict[str, bool]:
+    """Whether a GPU has tf32, bf16 and fp8. `architecture` is written as in `9.0` or `gfx942`."""
+    if architecture.startswith("gfx"):
+        return {
+            "tf32": architecture.startswith(AMD_WITH_TF32),
+            "bf16": True,
+            "fp8": architecture.startswith(AMD_WITH_FP8),
+        }
+    capability = tuple(map(int, architecture.split(".")))
+    return {name: capability >= since for name, since in NVIDIA_SINCE.items()}
