@@ -11,6 +11,18 @@ PEAK_GB=16
 
 die() { echo "$*"; exit 1; }
 
+purpose() {
+    case $(basename "$1" .txt) in
+    core) echo "what bench needs" ;;
+    workloads) echo "the model libraries" ;;
+    cuda) echo "torch and NVIDIA's libraries, which take longest" ;;
+    jax) echo "JAX and Brax" ;;
+    jax-cuda) echo "JAX's CUDA plugin" ;;
+    dev) echo "the tools for tests" ;;
+    *) echo "$1" ;;
+    esac
+}
+
 [ "$(uname -sm)" = "Linux x86_64" ] || die "The pinned packages are for Linux on x86_64, and this is $(uname -sm)."
 glibc=$(getconf GNU_LIBC_VERSION 2>/dev/null) || glibc="another C library"
 if ! [[ $glibc =~ ^glibc\ 2\.([0-9]+) ]] || [ "${BASH_REMATCH[1]}" -lt 28 ]; then
@@ -52,9 +64,22 @@ for record in .venv/lib/python*/site-packages/*.dist-info; do
     [ -e "$record/INSTALLER" ] || rm -rf "$record"
 done
 
-.venv/bin/python -m pip install --no-deps "${pins[@]/#/--requirement=}" ||
-    die "The install did not finish. Run the same command again to go on from here."
+# One line for each stage. pip's own output goes to a log, which is shown only if a stage fails.
+log=.venv/install.log
+: >$log
+number=0
+stage() {
+    number=$((number + 1))
+    echo "[$number/$((${#pins[@]} + 1))] Installing $1"
+    shift
+    .venv/bin/python -m pip install "$@" >>$log 2>&1 || { cat $log; return 1; }
+}
+
+for file in "${pins[@]}"; do
+    stage "$(purpose "$file") ($(grep -c == "$file") packages)" --no-deps --requirement "$file" ||
+        die "The install did not finish. Run the same command again to go on from here."
+done
 extras=$(IFS=,; echo "$*")
-.venv/bin/python -m pip install --quiet --no-index --no-build-isolation --editable ".[$extras]" ||
+stage "bench itself" --no-index --no-build-isolation --editable ".[$extras]" ||
     die "The package did not install. If pyproject.toml has a new dependency, run: make pin"
 echo "$wanted" >.venv/.installed
