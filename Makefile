@@ -18,12 +18,17 @@ TAG = $(RELEASE)-$(FLAVOUR)
 # A second name for the image.
 IMAGE ?= $(if $(filter cuda,$(FLAVOUR)),bench)
 
-.PHONY: help install run test quick lint lint-files image smoke push host dist check-install site version pin wheels gpu-check measure endurance
+NULL_GPU := build/null-gpu/libcuda.so.1
+NULL_GPU_SOURCES := $(wildcard tests/null_gpu/library/*)
+
+.PHONY: help install run test quick null-gpu rehearse footprints lint lint-files image smoke push host dist check-install site version pin wheels gpu-check measure endurance
 
 help:
 	@echo 'make run         install into .venv, then bench run $$(ARGS)'
 	@echo 'make test        all tests'
 	@echo 'make quick       the fast tests'
+	@echo 'make rehearse    full-size rows on a GPU that computes nothing; CARDS=h100 for one card'
+	@echo 'make footprints  measure the memory and launches of each row there, for the catalog'
 	@echo 'make lint        ruff, mypy and the import rules'
 	@echo 'make lint-files  the scripts, Dockerfiles, compose files and workflows'
 	@echo 'make image       build an image: VARIANT=cuda (the default), cuda12 or rocm'
@@ -45,11 +50,25 @@ install:
 run: install
 	@$(BIN)/bench run $(ARGS)
 
-test: install
+test: null-gpu
 	$(PYTEST) $(ARGS)
 
 quick: install
 	$(PYTEST) -m "not slow and not container" $(ARGS)
+
+rehearse: null-gpu
+	$(BIN)/python -m tests.null_gpu.rehearse $(CARDS) $(ARGS)
+
+footprints: null-gpu
+	$(BIN)/python -m scripts.footprints $(ARGS)
+
+null-gpu: $(NULL_GPU)
+
+# The headers come with torch's NVIDIA wheels.
+$(NULL_GPU): $(NULL_GPU_SOURCES) requirements/cuda.txt | install
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 -O1 -Wall -Werror -shared -fPIC -Wl,-soname,$(@F) -o $@ $(filter %.cpp,$^) \
+	    $$(printf -- '-isystem %s ' .venv/lib/python*/site-packages/nvidia/*/include)
 
 measure: install
 	$(BIN)/python -m tests.measure $(ARGS)

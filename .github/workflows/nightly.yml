@@ -31,6 +31,23 @@ jobs:
     with:
       pytest-args: --cov --cov-config=.ci/coveragerc
 
+  rehearse:
+    strategy:
+      fail-fast: false
+      matrix:
+        card: [t4, a100-40gb, rtx-4090, l40s, h100, b200, rtx-5090]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    env:
+      PIP_NO_CACHE_DIR: "1"
+    steps:
+      - uses: actions/checkout@v5
+      - uses: ./.github/actions/free-disk
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: make rehearse CARDS=${{ matrix.card }}
+
   prune:
     needs: images
     # The newest of each variant stay, so one that fails to build loses nothing by this.

@@ -43,6 +43,7 @@ jobs:
       - run: make image
       - run: make image VARIANT=rocm TORCH_SOURCE=cuda ANY_TORCH=1
       - run: make check-install site
+      - run: make rehearse CARDS=h100
       # Root, because the tests start engines and make network namespaces of their own.
       - name: make test
         env:

@@ -1,0 +1,35 @@
+"""What the null GPU cannot do, and the waits that are known. docs/memory.md lists both."""
+
+from fnmatch import fnmatchcase
+
+# By row name or glob, why it cannot run on the null GPU.
+CANNOT_RUN = {
+    "brax": "JAX has a CUDA runtime of its own, which checks and tunes its kernels by running them.",
+    "llm-full-mp-*": "It keeps 526 GiB in the host's memory, and the CPUs really compute its updates.",
+}
+
+# By row name or glob, why it has no footprint though it can run.
+NO_FOOTPRINT = {"memory-test": "It fills most of whatever memory is free."}
+
+# By the place in the code, the rows whose timed steps may make the host wait there, and why.
+KNOWN_WAITS = {
+    "appliance/worker/pulses.py:pulsed": (
+        "burn-pulse",
+        "A rest must not start while steps are still queued.",
+    ),
+    "benchmarks/reinforcement/*": ("torchatari", "The emulator runs on the host, and needs each action."),
+    "torch/nn/parallel/distributed.py:_pre_forward": (
+        "*",
+        "DDP reads its own timers in its first ten steps, and then in one of a hundred.",
+    ),
+}
+
+
+def reason_in(table, row):
+    return next((reason for pattern, reason in table.items() if fnmatchcase(row, pattern)), None)
+
+
+def is_known_wait(row, place):
+    return any(
+        fnmatchcase(place, where) and fnmatchcase(row, rows) for where, (rows, _) in KNOWN_WAITS.items()
+    )
