@@ -66,7 +66,8 @@ def parse_yaml(text: str, path: Path, *, trusted: bool = False, as_text: bool = 
         place = error.problem_mark.line if error.problem_mark else 0
         has_tab = re.match(r" *\t", "".join(text.splitlines()[place : place + 1]))
         hint = " Indent with spaces, not tabs." if has_tab else ""
-        raise UsageError(f"{path}, line {place + 1}: not valid YAML: {error.problem}.{hint}") from None
+        problem = re.sub(r" '![^!].*", ", so put a value that starts with ! in quotes", str(error.problem))
+        raise UsageError(f"{path}, line {place + 1}: not valid YAML: {problem}.{hint}") from None
     except yaml.YAMLError as error:
         raise UsageError(
             f"{path} is not plain text, or is cut short: {str(error).splitlines()[0]}."

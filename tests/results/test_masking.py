@@ -8,6 +8,7 @@ from appliance import masking
 from appliance.catalog.load import load_catalog
 from appliance.catalog.model import fingerprint_of
 from appliance.catalog.params import masked_definition
+from appliance.errors import UsageError
 from appliance.judge.comparability import mismatch
 from appliance.masking import masked_data, masked_text, remember, remember_environment
 from appliance.results.model import Digests, Row
@@ -226,3 +227,11 @@ def test_an_unknown_variable_still_tells_the_setups_of_digests_apart():
     first, same, other = (Digests(values={}, setup={"MIOPEN_NEW": f"made-up-{n}"}) for n in (1, 1, 2))
     assert first == same == Digests.model_validate_json(first.model_dump_json()) != other
     assert "made-up" not in json.dumps(first.setup)
+
+
+def test_a_password_that_yaml_takes_for_a_tag_is_not_repeated(tmp_path):
+    (tmp_path / "config.yaml").write_text("benchmarks:\n  fp32:\n    params:\n      password: !MADEUP\n")
+    with pytest.raises(
+        UsageError, match=r"line 4: .* the tag, so put a value that starts with ! in quotes\.$"
+    ):
+        load_catalog(tmp_path / "config.yaml")
