@@ -22,8 +22,17 @@ def tls_context(key: str, *, server: bool) -> ssl.SSLContext:
     # Anyone may fetch the certificate and try guesses against it. scrypt makes each guess slow.
     seed = hashlib.scrypt(os.fsencode(key), salt=b"bench cluster key", n=2**14, r=8, p=5, dklen=32)
     private = Ed25519PrivateKey.from_private_bytes(seed)
-    builder = x509.CertificateBuilder(NAME, NAME, private.public_key(), 1, VALID_FROM, VALID_UNTIL)
-    certificate = builder.sign(private, algorithm=None).public_bytes(Encoding.PEM)
+    certificate = (
+        x509.CertificateBuilder()
+        .subject_name(NAME)
+        .issuer_name(NAME)
+        .public_key(private.public_key())
+        .serial_number(1)
+        .not_valid_before(VALID_FROM)
+        .not_valid_after(VALID_UNTIL)
+        .sign(private, algorithm=None)
+        .public_bytes(Encoding.PEM)
+    )
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
