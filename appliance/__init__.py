@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from appliance.errors import BenchError
     from appliance.hardware.model import Device, Machine
     from appliance.judge.compare import Comparison, compare
-    from appliance.judge.qualify.model import Check, Verdict
-    from appliance.judge.qualify.spec import Spec, load_spec
-    from appliance.judge.qualify.verdict import qualify
+    from appliance.judge.model import Check, Verdict
+    from appliance.judge.spec.model import Spec, load_spec
+    from appliance.judge.verdict.qualify import qualify
     from appliance.results.model import DeviceResult, Result, Row, RowFinding, SeriesSummary
     from appliance.results.store import load_result
 

@@ -13,8 +13,6 @@ MOVED = {
     "appliance.host.output:Voice": "appliance.host.output:HostOutput",
     "appliance.host.voice": "appliance.host.output",
     "appliance.judge.likeness": "appliance.judge.comparability",
-    "appliance.judge.qualify.baseline:starting_spec": "appliance.judge.qualify.starting_spec:starting_spec",
-    "appliance.judge.qualify.counters:keyed": "appliance.judge.qualify.watched:keyed",
     "appliance.report.attention": "appliance.report.findings",
     "appliance.results.warnings:Caution": "appliance.results.warnings:WarningCode",
     "appliance.runner.book": "appliance.runner.result_writer",

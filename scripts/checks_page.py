@@ -3,7 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
-from appliance.judge.qualify.table import SECTIONS, Rule
+from appliance.judge.rules.table import SECTIONS, Rule
 from scripts.benchmarks_page import table
 
 PAGE = Path(__file__).parents[1] / "docs/checks.md"

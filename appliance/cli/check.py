@@ -31,9 +31,9 @@ def check(
 ) -> None:
     """Judge the inventory and the health counters, in seconds and with no load on the GPUs."""
     from appliance.hardware.glance import glance
-    from appliance.judge.qualify.instant import check_now
-    from appliance.judge.qualify.model import EXIT_CODES
-    from appliance.judge.qualify.spec import Spec, load_spec
+    from appliance.judge.model import EXIT_CODES
+    from appliance.judge.spec.model import Spec, load_spec
+    from appliance.judge.verdict.instant import check_now
 
     form = chosen_format(format_, json, output, get_args(Format))
     check_target(output, [], [spec])

@@ -108,7 +108,7 @@ def schema(
 ) -> None:
     """Print the JSON Schema of result.json, of a --config file or of a --spec file."""
     from appliance.catalog.model import CatalogFile
-    from appliance.judge.qualify.spec import Spec
+    from appliance.judge.spec.model import Spec
     from appliance.results.model import Result
 
     model = Result if kind == "result" else CatalogFile if kind == "config" else Spec

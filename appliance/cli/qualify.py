@@ -16,8 +16,8 @@ from appliance.errors import UsageError
 from appliance.words import encodable
 
 if TYPE_CHECKING:
-    from appliance.judge.qualify.model import Verdict
-    from appliance.judge.qualify.spec import Spec
+    from appliance.judge.model import Verdict
+    from appliance.judge.spec.model import Spec
 
 Format = Literal["table", "html", "markdown", "json", "junit", "prometheus"]
 VERDICT_FILE = "verdict.json"
@@ -95,10 +95,10 @@ def qualify(
     storage: flags.Storage = None,
 ) -> None:
     """Give one verdict on a machine or a fleet: is it as ordered, healthy, and as fast as it should be?"""
-    from appliance.judge.qualify import verdict as judge
-    from appliance.judge.qualify.model import EXIT_CODES
-    from appliance.judge.qualify.spec import Spec, load_spec
-    from appliance.judge.qualify.standard import SUITE, burn_s, rows_for
+    from appliance.judge.model import EXIT_CODES
+    from appliance.judge.spec.model import Spec, load_spec
+    from appliance.judge.standard import SUITE, burn_s, rows_for
+    from appliance.judge.verdict import qualify as judge
     from appliance.results.search import find_runs
 
     target = output if runs else None
@@ -127,7 +127,7 @@ def qualify(
         _show(verdict, runs, form, target, verbose=verbose)
     else:
         from appliance.catalog.load import load_catalog
-        from appliance.judge.qualify.floors import check_before_running
+        from appliance.judge.rules.floors import check_before_running
         from appliance.runner.image import default_output
         from appliance.runner.options import Options
         from appliance.runner.scheduler import find_nodes
@@ -174,8 +174,8 @@ def qualify(
 
 
 def _write_spec(file: Path, run: Path, given: "Spec") -> None:
-    from appliance.judge.qualify.evidence import read_nodes
-    from appliance.judge.qualify.starting_spec import starting_spec
+    from appliance.judge.evidence import read_nodes
+    from appliance.judge.spec.starting import starting_spec
     from appliance.report.printable import printable
 
     first, *others = read_nodes(run)

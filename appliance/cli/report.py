@@ -42,7 +42,7 @@ def report(
     json: JsonFormat = False,
 ) -> None:
     """Show saved runs, or export them."""
-    from appliance.judge.qualify.model import EXIT_CODES
+    from appliance.judge.model import EXIT_CODES
     from appliance.report.printable import printable
     from appliance.results.search import find_runs, read_or_unread
     from appliance.results.store import load_result, result_path

@@ -34,8 +34,8 @@ def watch(
     json: JsonFormat = False,
 ) -> None:
     """Hold each node's latest run to its own history, GPU by GPU."""
-    from appliance.judge.qualify.model import EXIT_CODES
-    from appliance.judge.qualify.spec import Spec, load_spec
+    from appliance.judge.model import EXIT_CODES
+    from appliance.judge.spec.model import Spec, load_spec
     from appliance.judge.watch.fleet import watch as watch_fleet
     from appliance.results.search import find_runs
 

@@ -10,10 +10,10 @@ from appliance.errors import UsageError
 from appliance.host.files import local_path
 from appliance.host.fleet import Host
 from appliance.host.plan import Request
-from appliance.judge.qualify.findings import findings_of, gravest_findings_first
-from appliance.judge.qualify.model import EXIT_CODES, Verdict, check, outcome
-from appliance.judge.qualify.spec import Spec, load_spec
-from appliance.judge.qualify.verdict import load_baseline, qualify
+from appliance.judge.model import EXIT_CODES, Verdict, check, outcome
+from appliance.judge.spec.model import Spec, load_spec
+from appliance.judge.verdict.findings import findings_of, gravest_findings_first
+from appliance.judge.verdict.qualify import load_baseline, qualify
 from appliance.report.text import console, say
 from appliance.report.verdict import show_verdict, verdict_html
 

@@ -17,20 +17,20 @@ from appliance.judge.comparability import (
     tool,
 )
 from appliance.judge.devices import Standing, standings
+from appliance.judge.faults import faults
 from appliance.judge.milabench import Relation, relation
+from appliance.judge.model import Finding
 from appliance.judge.nccl_tests import nccl_obstacle, nccl_relation
-from appliance.judge.qualify.health import faults
-from appliance.judge.qualify.model import Finding
-from appliance.judge.qualify.standard import is_toy
 from appliance.judge.ratio import (
     ASSUMED_LAUNCH_PCT,
     REPEATS,
     Noise,
-    Verdict,
+    RowVerdict,
     interval,
     repeats_to_settle,
     verdict,
 )
+from appliance.judge.standard import is_toy
 from appliance.results.model import Part, Result, Row
 from appliance.results.warnings import WarningCode
 from appliance.words import counted, some
@@ -43,7 +43,7 @@ FILE_WARNINGS = (WarningCode.MISSING_FILE, WarningCode.DOUBLED_FILE)
 class SeriesComparison(Part):
     """The means of one series."""
 
-    verdict: Verdict
+    verdict: RowVerdict
     ratio: float
     """Above 1 when better than the base."""
     ci95: tuple[float, float]
@@ -64,7 +64,7 @@ class SlowGpu(Part):
 
 class RowComparison(Part):
     name: str
-    verdict: Verdict = "not-comparable"
+    verdict: RowVerdict = "not-comparable"
     ratio: float | None = None
     """Other over base, and above 1 when faster. Per GPU in a comparable row whose GPU counts differ."""
     ci95: tuple[float, float] | None = None

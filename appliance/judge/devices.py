@@ -16,7 +16,7 @@ SLOW_PCT = 10.0  # as in gpu-fryer. Sound cards of one model differ by a few per
 
 
 @dataclass(frozen=True)
-class Rate:
+class MeasuredRate:
     """One GPU's under `each`, else the whole job's. One sample gives no interval."""
 
     gpu: Device | None
@@ -38,9 +38,9 @@ class Standing:
     slow: bool = False
 
 
-def measured_rates(row: Row, device_of: Callable[[int], Device]) -> list[Rate]:
+def measured_rates(row: Row, device_of: Callable[[int], Device]) -> list[MeasuredRate]:
     if row.plan != "each":
-        return [Rate(None, row.perf, row.ci95)] if row.perf else []
+        return [MeasuredRate(None, row.perf, row.ci95)] if row.perf else []
     launches = defaultdict(list)
     for worker in row.devices:
         if (worker.perf or 0) > 0:
@@ -49,11 +49,11 @@ def measured_rates(row: Row, device_of: Callable[[int], Device]) -> list[Rate]:
     for index, workers in launches.items():
         each = [worker.perf or 0 for worker in workers]
         interval = across_launches(fmean(each), each).ci95 if len(each) > 1 else _interval(workers[0])
-        found.append(Rate(device_of(index), fmean(each), interval))
+        found.append(MeasuredRate(device_of(index), fmean(each), interval))
     return found
 
 
-def peers_rate(rate: Rate, measured: Sequence[Rate]) -> float | None:
+def peers_rate(rate: MeasuredRate, measured: Sequence[MeasuredRate]) -> float | None:
     """The median of the other GPUs of its model. With two GPUs, the median of all would hide half the gap."""
     others = [one for one in measured if one is not rate]
     alike = [one.perf for one in others if one.gpu and rate.gpu and one.gpu.model == rate.gpu.model]

@@ -9,8 +9,8 @@ from appliance.errors import UsageError
 from appliance.hardware.model import Machine
 from appliance.judge.comparability import device_count
 from appliance.judge.compare import DEFAULT_MARGIN_PCT
-from appliance.judge.qualify.health import faults
-from appliance.judge.qualify.model import Finding
+from appliance.judge.faults import faults
+from appliance.judge.model import Finding
 from appliance.judge.ratio import Noise, interval, verdict
 from appliance.judge.serving import LOOSE, SERVING, TIGHT, LatencyLimits, family_of, meets, total_rate
 from appliance.judge.shared_rows import SharedRows, measured_rows, on_every_node, shared_rows

@@ -9,7 +9,7 @@ from typing import Literal
 from appliance.results.model import Row, SeriesSummary
 from appliance.results.statistics import t95
 
-Verdict = Literal["faster", "slower", "same", "inconclusive", "not-comparable"]
+RowVerdict = Literal["faster", "slower", "same", "inconclusive", "not-comparable"]
 
 ASSUMED_LAUNCH_PCT = 1.0  # the deviation between launches, which one launch cannot show
 Z95 = 1.959964
@@ -55,7 +55,7 @@ def interval(ratio: float, base: Noise, other: Noise) -> tuple[float, float]:
     return ratio / factor, ratio * factor
 
 
-def verdict(bounds: tuple[float, float], margin_pct: float) -> Verdict:
+def verdict(bounds: tuple[float, float], margin_pct: float) -> RowVerdict:
     (low, high), floor, ceiling = bounds, 1 - margin_pct / 100, 1 + margin_pct / 100
     if low > ceiling:
         return "faster"

@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from appliance.judge.comparability import Difference, device_count, mismatch, setup
 from appliance.judge.compare import DEFAULT_MARGIN_PCT, RowComparison, compare_row
-from appliance.results.model import Result, Row
+from appliance.results.model import Result, Row, when
 
 MARKED = ("GPU", "GPU UUIDs", "driver", "image", "torch", "host")
 
@@ -24,12 +23,6 @@ class Trend:
 
     points: list[tuple[Result, Row]]
     change: RowComparison  # the last against the first
-
-
-def when(result: Result) -> datetime:
-    """For a dated run. A time with no zone is taken as UTC."""
-    assert result.started is not None
-    return result.started.astimezone(UTC) if result.started.tzinfo else result.started.replace(tzinfo=UTC)
 
 
 def dated(results: Sequence[Result]) -> list[Result]:

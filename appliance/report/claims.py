@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from appliance.hardware.kernel_log import as_dmesg
-from appliance.judge.qualify.claims import is_claimable
-from appliance.judge.qualify.model import Claim, ClaimedCounter, Finding, Verdict
+from appliance.judge.model import Claim, ClaimedCounter, Finding, Verdict
 from appliance.report.faults import component, paragraphs
 from appliance.report.fleet import chassis_serials
 from appliance.report.sheet import Cell, Sheet
@@ -56,9 +55,7 @@ class WordedClaim:
 def claims_by_finding(verdict: Verdict) -> dict[int, Claim]:
     """By the `id` of the finding."""
     claims = {(one.node, one.component, one.gpu, one.port): one for one in verdict.claims}
-    keys = {
-        id(one): (one.node, one.component, one.gpu, one.port) for one in verdict.findings if is_claimable(one)
-    }
+    keys = {id(one): (one.node, one.component, one.gpu, one.port) for one in verdict.findings if one.is_fault}
     return {finding: claims[key] for finding, key in keys.items() if key in claims}
 
 

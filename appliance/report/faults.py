@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from appliance.judge.qualify.health import faults
-from appliance.judge.qualify.model import DECIDING, Check, Finding
+from appliance.judge.faults import faults
+from appliance.judge.model import DECIDING, Check, Finding
 from appliance.report.text import joined
 from appliance.results.model import Result
 from appliance.words import some
@@ -39,7 +39,7 @@ def component(finding: Finding) -> str:
 
 
 def _own_words(one: Check) -> str:
-    return one.detail if one.gpu else one.message
+    return one.text
 
 
 def one_line(finding: Finding) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import yaml
 
 from appliance.hardware.model import Board
-from appliance.judge.qualify.model import DECIDING, Check, Finding, Gpu, NodeVerdict, Verdict
+from appliance.judge.model import DECIDING, Check, Finding, GpuIdentity, NodeVerdict, Verdict
 from appliance.report.faults import component
 from appliance.report.sheet import Cell, Sheet
 from appliance.report.text import joined
@@ -204,7 +204,7 @@ def chassis_serials(board: Board) -> str | None:
 def serials_sheet(verdict: Verdict) -> Sheet:
     """A line for each node. A card that tells no serial is given by its UUID."""
 
-    def cards(gpus: Sequence[Gpu]) -> str:
+    def cards(gpus: Sequence[GpuIdentity]) -> str:
         return joined(
             *(f"{gpu.index}:\N{NO-BREAK SPACE}{gpu.serial or gpu.uuid or 'unknown'}" for gpu in gpus)
         )

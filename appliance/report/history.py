@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from appliance.judge.comparability import setup, tool
-from appliance.judge.trend import Trend, changes, dated, trends, when
+from appliance.judge.trend import Trend, changes, dated, trends
 from appliance.judge.watch.records import records_of
 from appliance.judge.watch.regressions import judge_rates
 from appliance.judge.watch.timeline import timeline_of
@@ -17,7 +17,7 @@ from appliance.report.plot import Chart, Series, line_chart
 from appliance.report.sheet import Cell, Sheet
 from appliance.report.text import NONE
 from appliance.report.watch import regression_paragraphs
-from appliance.results.model import Result
+from appliance.results.model import Result, when
 from appliance.words import counted, natural_order, some
 
 DAY_S = 86_400

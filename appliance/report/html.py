@@ -6,7 +6,6 @@ from typing import Any
 
 from appliance.errors import NotReadyError
 from appliance.judge.devices import SLOW_PCT
-from appliance.judge.trend import when
 from appliance.report import charts, equipment, summary
 from appliance.report.details import details, failures
 from appliance.report.faults import fault_lines
@@ -15,7 +14,7 @@ from appliance.report.history import history
 from appliance.report.page import render
 from appliance.report.serving import serving_report
 from appliance.report.timeline import points_per_line
-from appliance.results.model import Result
+from appliance.results.model import Result, when
 from appliance.results.store import load_result, write_atomically
 from appliance.results.warnings import WarningCode
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from appliance.judge.qualify.health import faults
+from appliance.judge.faults import faults
 from appliance.report import summary
 from appliance.report.faults import component, one_line
 from appliance.report.sheet import visible

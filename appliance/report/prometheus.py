@@ -14,12 +14,11 @@ from prometheus_client.registry import Collector
 
 from appliance.hardware.model import Device, Machine
 from appliance.judge.devices import standings
-from appliance.judge.qualify.health import faults
-from appliance.judge.qualify.model import DECIDING, Gpu, Outcome, Verdict
-from appliance.judge.trend import when
+from appliance.judge.faults import faults
+from appliance.judge.model import DECIDING, GpuIdentity, Outcome, Verdict
 from appliance.judge.watch.model import FleetWatch
 from appliance.report.sheet import visible
-from appliance.results.model import Node, Result, Row
+from appliance.results.model import Node, Result, Row, when
 from appliance.results.store import node_folder
 from appliance.words import encodable
 
@@ -55,7 +54,7 @@ class Gauges(Collector):
         return generate_latest(self).decode()
 
 
-def _of_gpu(gpu: Device | Gpu | None) -> Labels:
+def _of_gpu(gpu: Device | GpuIdentity | None) -> Labels:
     return {"gpu": gpu and gpu.index, "uuid": gpu and gpu.uuid}
 
 

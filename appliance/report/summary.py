@@ -6,11 +6,10 @@ from collections.abc import Iterable, Sequence
 from appliance.hardware.model import Machine
 from appliance.judge.comparability import setup
 from appliance.judge.peak import share_of_peak_pct
-from appliance.judge.qualify.unfinished import how_far
-from appliance.judge.trend import when
+from appliance.judge.rules.unfinished import how_far
 from appliance.report.sheet import Cell, Sheet, figure, toned
 from appliance.report.text import NONE, joined, number
-from appliance.results.model import Node, Result, Row
+from appliance.results.model import Node, Result, Row, when
 from appliance.results.score import MAX_FAILURE_RATE
 from appliance.words import counted, some
 

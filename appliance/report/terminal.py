@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console
 
 from appliance.judge.peak import share_of_peak_pct
-from appliance.judge.qualify.standard import is_toy
+from appliance.judge.standard import is_toy
 from appliance.report import summary
 from appliance.report.faults import fault_lines
 from appliance.report.grids import in_grid, show_cases, show_grids

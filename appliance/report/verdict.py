@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 
 from rich.console import Console
 
-from appliance.judge.qualify.model import DECIDING, Check, NodeVerdict, Verdict
+from appliance.judge.model import DECIDING, Check, NodeVerdict, Verdict
 from appliance.report import junit
 from appliance.report.claims import brief_lines, claims_by_finding
 from appliance.report.faults import paragraphs

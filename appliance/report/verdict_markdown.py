@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from appliance.judge.qualify.model import Verdict
+from appliance.judge.model import Verdict
 from appliance.report import fleet
 from appliance.report.claims import WordedClaim, claims_by_finding, worded
 from appliance.report.markdown import bullets, escape, table

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from appliance.errors import UsageError
-from appliance.judge.qualify.model import Claim, Verdict
+from appliance.judge.model import Claim, Verdict
 from appliance.report import fleet
 from appliance.report.claims import WordedClaim, claims_by_finding, worded
 from appliance.report.plot import Chart

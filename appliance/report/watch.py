@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import Console
 
-from appliance.judge.qualify.model import Gpu
+from appliance.judge.model import GpuIdentity
 from appliance.judge.watch.model import ClimbingCounter, FleetWatch, Regression, WatchedNode
 from appliance.report.faults import Paragraph, paragraphs
 from appliance.report.sheet import STYLES, Cell, Sheet, show_sheet, visible
@@ -90,7 +90,7 @@ def regression_paragraphs(host: str, regressions: Sequence[Regression]) -> Itera
         yield Paragraph("SLOWER", f"SLOWER {who}: by {losses}% since {night}, in {rows}", lines)
 
 
-def _named(gpus: Iterable[Gpu | None]) -> str:
+def _named(gpus: Iterable[GpuIdentity | None]) -> str:
     kinds = {gpu.index: gpu.kind for gpu in gpus if gpu}
     if not kinds:
         return ""

@@ -8,10 +8,10 @@ from statistics import fmean, stdev
 import numpy as np
 
 from appliance.results.jobs import joined_samples
-from appliance.results.model import Case, Latency, LaunchSummary, Loss, Metric, RowFinding
+from appliance.results.model import CaseResult, Latency, LaunchSummary, Loss, Metric, RowFinding
 from appliance.results.statistics import estimate, percentile
 from appliance.results.trace import CaseTrace, Rate, Sample, Trace, grouped
-from appliance.results.warnings import WarningCode, sentence
+from appliance.results.warnings import WarningCode
 from appliance.words import some
 
 # A link is slow below this share of the links' upper quartile. The median would be among the slow ones
@@ -86,7 +86,7 @@ def loss(traces: Sequence[Trace]) -> Loss | None:
     return Loss(first=first, last=last, reduction_pct=100 * (first - last) / first if first > 0 else None)
 
 
-def cases(traces: Sequence[Trace], *, summed: bool) -> list[Case]:
+def cases(traces: Sequence[Trace], *, summed: bool) -> list[CaseResult]:
     """Each case over all launches. Its ranks' items are `summed` in a job; otherwise it is per device."""
     samples: dict[str, list[Sample]] = defaultdict(list)
     described: dict[str, CaseTrace] = {}
@@ -101,7 +101,7 @@ def cases(traces: Sequence[Trace], *, summed: bool) -> list[Case]:
     for name, own in samples.items():
         total = estimate([sample.items for sample in own], [sample.seconds for sample in own])
         found.append(
-            Case(
+            CaseResult(
                 **described[name].model_dump(exclude={"samples"}),
                 perf=total.rate,
                 sem_pct=None if total.sem is None else 100 * total.sem,
@@ -112,7 +112,7 @@ def cases(traces: Sequence[Trace], *, summed: bool) -> list[Case]:
     return found
 
 
-def slow_links(measured: Sequence[Case]) -> tuple[list[Case], list[str]]:
+def slow_links(measured: Sequence[CaseResult]) -> tuple[list[CaseResult], list[str]]:
     """The links far below the others, slowest first, and the members whose every link is among them."""
     links = [case for case in measured if case.members]
     usual = float(np.percentile([link.perf for link in links], 75)) if links else 0
@@ -121,11 +121,7 @@ def slow_links(measured: Sequence[Case]) -> tuple[list[Case], list[str]]:
     return slow, [member for member, count in bad.items() if count == every[member] > 1]
 
 
-def doubts(traces: Sequence[Trace], measured: Sequence[Case], unit: str) -> Iterator[str]:
-    return map(sentence, job_findings(traces, measured, unit))
-
-
-def job_findings(traces: Sequence[Trace], measured: Sequence[Case], unit: str) -> Iterator[RowFinding]:
+def job_findings(traces: Sequence[Trace], measured: Sequence[CaseResult], unit: str) -> Iterator[RowFinding]:
     ranks = [trace for trace in traces if trace.rank is not None and trace.launch == traces[0].launch]
     if idle := [rank.device for rank in ranks if not any(sample.items for sample in rank.samples)]:
         yield WarningCode.IDLE_DEVICES.found(f"{len(idle)} of {len(ranks)} devices had no work", idle)

@@ -1,6 +1,6 @@
 """`result.json`. Unknown is null: never 0, -1, NaN or a plausible default."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue
@@ -91,7 +91,7 @@ class Metric(Part):
     higher_is_better: bool = True
 
 
-class Case(Part):
+class CaseResult(Part):
     """A short measurement beside a row's main one: another message size, or one pair of devices."""
 
     name: str
@@ -249,7 +249,7 @@ class Row(Figures):
     """Each launch's own perf."""
     launch_summary: LaunchSummary | None = None
     metrics: dict[str, Metric] = {}
-    cases: list[Case] = []
+    cases: list[CaseResult] = []
     loss: Loss | None = None
     scaling: Scaling | None = None
     findings: list[RowFinding] = []
@@ -436,6 +436,12 @@ class Result(Part):
     nodes: list[Node] = []
     """In node 0's result of a run over several nodes: every node, node 0 included."""
     source: Source | None = None
+
+
+def when(result: Result) -> datetime:
+    """When a dated run started, in UTC. A time with no zone is taken as UTC."""
+    assert result.started is not None
+    return result.started.astimezone(UTC) if result.started.tzinfo else result.started.replace(tzinfo=UTC)
 
 
 class Info(Part):

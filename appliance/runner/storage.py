@@ -13,8 +13,7 @@ import psutil
 
 from appliance.catalog.load import Catalog
 from appliance.errors import NotReadyError, UsageError
-from appliance.judge.trend import when
-from appliance.results.model import Result
+from appliance.results.model import Result, when
 from appliance.runner.options import Options
 from appliance.words import encodable, some
 from appliance.workload import StorageArea

@@ -21,8 +21,8 @@ from appliance.host.arguments import Arguments
 from appliance.host.devices import Gpus
 from appliance.host.survey import parse
 from appliance.judge.compare import compare
-from appliance.judge.qualify.spec import load_spec
-from appliance.judge.qualify.verdict import qualify
+from appliance.judge.spec.model import load_spec
+from appliance.judge.verdict.qualify import qualify
 from appliance.report.comparison import comparisons_html
 from appliance.report.html import runs_html
 from appliance.report.junit import runs_junit

@@ -6,7 +6,7 @@ import pytest
 
 from appliance.errors import UsageError
 from appliance.judge.compare import compare, exit_code
-from appliance.judge.qualify.health import faults
+from appliance.judge.faults import faults
 from appliance.results.imports.load import read_runs
 
 MIB, GIB = 1 << 20, 1 << 30

@@ -9,6 +9,7 @@ import re
 import sys
 from pathlib import Path
 
+from appliance.judge.qualify.table import CHECKS
 from typer.main import get_command
 
 import appliance
@@ -16,7 +17,6 @@ from appliance import workload
 from appliance.catalog.load import load_catalog
 from appliance.cli.main import app as bench
 from appliance.host.cli import app as bench_host
-from appliance.judge.qualify.table import CHECKS
 from appliance.report.spreadsheet import COLUMNS
 from appliance.results.warnings import WarningCode
 from tests.interface import releases

@@ -16,7 +16,7 @@ from pathlib import Path
 from appliance.catalog.load import load_catalog
 from appliance.catalog.select import select
 from appliance.cluster_key import KEY_VARIABLE, new_key
-from appliance.judge.qualify.model import EXIT_CODES
+from appliance.judge.model import EXIT_CODES
 from appliance.results.store import load_result
 from tests.null_gpu.cards import BUILD, CARDS, null_gpu_env
 from tests.null_gpu.faults import row_faults

@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from appliance.judge.qualify.evidence import read_nodes
+from appliance.judge.evidence import read_nodes
 from appliance.results.trace import Traces
 from tests.support.cli import run, start_run, wait_until, write_config
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from appliance.judge.qualify.instant import check_now
-from appliance.judge.qualify.spec import Spec
+from appliance.judge.spec.model import Spec
+from appliance.judge.verdict.instant import check_now
 from appliance.results.store import load_result
 from tests.qualify.delivery import XID_48, kernel_log
 from tests.qualify.machines import SUITE, edit, h100s, port

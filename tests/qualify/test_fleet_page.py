@@ -6,8 +6,8 @@ import re
 
 import pytest
 
-from appliance.judge.qualify.spec import Spec
-from appliance.judge.qualify.verdict import qualify as judge_folders
+from appliance.judge.spec.model import Spec
+from appliance.judge.verdict.qualify import qualify as judge_folders
 from appliance.report import verdict_page
 from appliance.report.fleet import opening, spread_over_nodes
 from appliance.report.verdict import verdict_html

@@ -45,8 +45,8 @@ def test_a_wrong_result_is_the_first_line(command, run_of):
     assert said.out.startswith("FAULT GPU 7: burn gave a wrong result")
 
 
-def test_what_the_owner_chose_is_no_fault(command, run_of):
-    assert "FAULT" not in command("report", run_of(cards=h100s(power_limit_mw=400_000))).out
+def test_a_low_power_limit_is_a_fault_as_it_is_in_a_verdict(command, run_of):
+    assert "its power limit is 400 W" in command("report", run_of(cards=h100s(power_limit_mw=400_000))).out
 
 
 @pytest.mark.parametrize("form", ["table", "markdown", "html", "json"])

@@ -6,8 +6,8 @@ from appliance.catalog.load import load_catalog
 from appliance.errors import UsageError
 from appliance.hardware.model import Device
 from appliance.hardware.peaks import table
-from appliance.judge.qualify.products import has_nominal_ram, is_model, sold_gib
-from appliance.judge.qualify.spec import Spec, load_spec
+from appliance.judge.spec.model import Spec, load_spec
+from appliance.judge.spec.products import has_nominal_ram, is_model, sold_gib
 from tests.qualify.machines import h100s
 
 SXM = "NVIDIA H100 80GB HBM3", "H100 SXM", 81559

@@ -5,7 +5,7 @@ import pytest
 from appliance import __version__
 from appliance.catalog.load import load_catalog
 from appliance.catalog.releases import Release
-from appliance.judge.qualify import standard
+from appliance.judge import standard
 from tests.qualify.machines import SUITE, edit
 
 

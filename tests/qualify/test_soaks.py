@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from appliance.judge.qualify.standard import burn_s
+from appliance.judge.standard import burn_s
 from appliance.results.model import Digests
 from appliance.results.store import load_result
 from appliance.runner.plan import Job, sharing_the_burn

@@ -2,9 +2,9 @@
 
 import re
 
-from appliance.judge.qualify import counters
-from appliance.judge.qualify.host import REMEDIES
-from appliance.judge.qualify.table import CHECKS, Rule
+from appliance.judge.rules import memory as counters
+from appliance.judge.rules.host import REMEDIES
+from appliance.judge.rules.table import CHECKS, Rule
 from scripts import checks_page
 from tests.support.cli import ROOT
 
@@ -13,7 +13,7 @@ def names_in_the_code():
     """Those given outright to a function that makes a check, or kept in a variable called `name` first."""
     functions = "check|says|at_least|held_to|not_established|unread|untold|_named|_term"
     makers = rf"\b(?:{functions})\(\s*|\bname(?:, \w+)* = "
-    for path in (ROOT / "appliance/judge/qualify").glob("*.py"):
+    for path in (ROOT / "appliance/judge").rglob("*.py"):
         yield from re.findall(rf'(?:{makers})"([\w.-]+)"', path.read_text())
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from appliance.hardware.model import Device, Machine, Reading
 from appliance.results.figures import fill_row
-from appliance.results.model import Case, Latency, Metric, Planned, Scaling, Settings, Software
+from appliance.results.model import CaseResult, Latency, Metric, Planned, Scaling, Settings, Software
 from appliance.results.store import RunFolder
 from appliance.results.trace import Failure, Sample, Trace, Traces
 from tests.support.results import result, row
@@ -103,7 +103,9 @@ def every_kind(folder, gpus=4, extra=0, count=100):
     for power in range(10, 31, 4):
         perf = 200 / (1 + 2 ** (22 - power))
         metrics = {"algorithm_bandwidth": Metric(value=perf / 1.5, unit="GB/s")}
-        cases.append(Case(name=f"2^{power}", perf=perf, step_ms=1, size_bytes=2**power, metrics=metrics))
+        cases.append(
+            CaseResult(name=f"2^{power}", perf=perf, step_ms=1, size_bytes=2**power, metrics=metrics)
+        )
     rows.append(measured("all-reduce", 199, unit="GB/s", plan="all", cases=cases, **defined("collective")))
     command = ["bench", "run", "--select", "net-*", "--run-name", "made-up", "--resume"]
     made = gpu_run(*rows, gpus=gpus, name="made-up", command=command)

@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 
 from appliance.cli.main import app
 from appliance.judge.compare import compare
-from appliance.judge.qualify.spec import Spec
-from appliance.judge.qualify.verdict import qualify
+from appliance.judge.spec.model import Spec
+from appliance.judge.verdict.qualify import qualify
 from appliance.results.series import summaries
 from appliance.worker.failures import UnsoundError
 from appliance.worker.observations import Observations

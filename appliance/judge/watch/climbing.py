@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from appliance.errors import UsageError
 from appliance.hardware.health import GpuHealth, Health, Snapshot
-from appliance.judge.qualify.gpu_links import FEW_LINK_REPLAYS, REPLAYS_IN_A_TEST
-from appliance.judge.qualify.model import identity_of
+from appliance.judge.model import identity_of
+from appliance.judge.rules.gpu_links import FEW_LINK_REPLAYS, REPLAYS_IN_A_TEST
 from appliance.judge.watch.model import ClimbingCounter
 from appliance.judge.watch.records import RunRecord
 from appliance.judge.watch.timeline import Timeline
@@ -54,15 +54,15 @@ def climbing_counters(timeline: Timeline) -> dict[str, list[ClimbingCounter]]:
     readings: dict[tuple[Hashable, str], list[CounterReading]] = defaultdict(list)
     for run in sorted(run for runs in by_host.values() for run in runs[-LAST_RUNS:]):
         record = timeline.records[run]
-        if (look := _last_look(record)) is None:
+        if (snapshot := _last_snapshot(record)) is None:
             continue
         places = {gpu.index: place for place, gpu in enumerate(record.gpus)}
-        for state in look.gpus:
+        for state in snapshot.gpus:
             if (place := places.get(state.device)) is not None:
                 for name, count, for_life in _counts(state):
                     reading = CounterReading(run, count, place, None, for_life)
                     readings[timeline.card(run, place), name].append(reading)
-        for port in look.ports:
+        for port in snapshot.ports:
             for name, count in port.errors.items():
                 readings[(timeline.hosts[run], port.name), name].append(
                     CounterReading(run, count, None, port.name)
@@ -123,7 +123,7 @@ def _counts(state: GpuHealth) -> Iterator[tuple[str, int, bool]]:
     )
 
 
-def _last_look(record: RunRecord) -> Snapshot | None:
+def _last_snapshot(record: RunRecord) -> Snapshot | None:
     result: RunHealth | Result
     try:
         try:

@@ -9,7 +9,7 @@ from statistics import median
 from typing import NamedTuple
 
 from appliance.errors import UsageError
-from appliance.judge.qualify.spec import Spec
+from appliance.judge.spec.model import Spec
 from appliance.judge.watch.climbing import climbing_counters
 from appliance.judge.watch.model import FleetWatch, WatchedNode
 from appliance.judge.watch.records import read_records

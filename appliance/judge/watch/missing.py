@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import date
 
 from appliance.hardware.model import Device
-from appliance.judge.qualify.model import Check, check
+from appliance.judge.model import Check, check
 from appliance.judge.watch.timeline import Timeline
 from appliance.words import counted, some
 
@@ -14,7 +14,7 @@ OFF_THE_BUS = "Reboot the machine. If the GPU stays away, have it and its power 
 LEFT_OUT = "Run it on every GPU, or give their number as gpus.count in a spec."
 
 # By a card's PCI address without its function: the night's last run that had it, and its place there.
-Seats = dict[str, tuple[int, int]]
+Slots = dict[str, tuple[int, int]]
 
 
 def missing_gpu_checks(timeline: Timeline) -> dict[str, Check]:
@@ -24,28 +24,28 @@ def missing_gpu_checks(timeline: Timeline) -> dict[str, Check]:
     for host, runs in timeline.by_host().items():
         nights = _last_nights(timeline, runs)
         now, most = nights[0], max(nights, key=len)
-        if most is now or not now.keys() & most.keys():  # with no seat in common, it is another machine
+        if most is now or not now.keys() & most.keys():  # with no slot in common, it is another machine
             continue
         absent = [
             (run, place)
-            for seat, (run, place) in most.items()
-            if seat not in now and ((card := timeline.cards[run][place]) is None or last_seen[card] == run)
+            for slot, (run, place) in most.items()
+            if slot not in now and ((card := timeline.cards[run][place]) is None or last_seen[card] == run)
         ]
         if absent:
             found[host] = _check(timeline, absent, runs[-1])
     return found
 
 
-def _last_nights(timeline: Timeline, runs: Sequence[int]) -> list[Seats]:
+def _last_nights(timeline: Timeline, runs: Sequence[int]) -> list[Slots]:
     """The newest first."""
-    by_night: dict[date, Seats] = defaultdict(dict)
+    by_night: dict[date, Slots] = defaultdict(dict)
     for run in reversed(runs):
         if timeline.nights[run] not in by_night and len(by_night) > LAST_NIGHTS:
             break
-        seats = by_night[timeline.nights[run]]
+        slots = by_night[timeline.nights[run]]
         for place, gpu in enumerate(timeline.records[run].gpus):
             if gpu.pci_address:
-                seats.setdefault(gpu.pci_address.rpartition(".")[0], (run, place))
+                slots.setdefault(gpu.pci_address.rpartition(".")[0], (run, place))
     return list(by_night.values())
 
 

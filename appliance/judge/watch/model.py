@@ -5,7 +5,7 @@ from datetime import date, datetime
 from pydantic import Field
 
 from appliance.judge.comparability import Difference
-from appliance.judge.qualify.model import Finding, Gpu, Outcome
+from appliance.judge.model import Finding, GpuIdentity, Outcome
 from appliance.results.model import Part
 from appliance.results.search import UnreadRun
 
@@ -14,7 +14,7 @@ class Regression(Part):
     """A rate that is lower than it was, beyond its noise."""
 
     row: str
-    gpu: Gpu | None
+    gpu: GpuIdentity | None
     """Null for one job over several GPUs."""
     unit: str
     before: float
@@ -31,7 +31,7 @@ class Regression(Part):
 
 class ClimbingCounter(Part):
     counter: str
-    gpu: Gpu | None = None
+    gpu: GpuIdentity | None = None
     port: str | None = None
     first: int
     latest: int

@@ -12,12 +12,11 @@ from pydantic import ValidationError
 
 from appliance.errors import UsageError
 from appliance.hardware.model import Device, Kind
+from appliance.judge import standard
 from appliance.judge.comparability import work
 from appliance.judge.processes import map_runs
-from appliance.judge.qualify import standard
-from appliance.judge.trend import when
 from appliance.results.files import read_bytes
-from appliance.results.model import Node, Part, Result, Row, Settings, Source, StorageUse
+from appliance.results.model import Node, Part, Result, Row, Settings, Source, StorageUse, when
 from appliance.results.pace import BY_NATURE
 from appliance.results.search import UnreadRun, unread_run
 from appliance.results.store import MAX_RESULT_BYTES, load_result, result_path

@@ -9,7 +9,7 @@ import numpy as np
 
 from appliance.hardware.model import Device
 from appliance.judge.comparability import Difference, distinct
-from appliance.judge.qualify.model import identity_of
+from appliance.judge.model import identity_of
 from appliance.judge.watch import drops
 from appliance.judge.watch.drops import Floats, Levels
 from appliance.judge.watch.model import Regression

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from appliance.errors import UsageError
+from appliance.judge import standard
+from appliance.judge.model import DECIDING, Check, Finding, Outcome, check, outcome
 from appliance.judge.processes import map_runs
-from appliance.judge.qualify import standard
-from appliance.judge.qualify.digests import Answer, digest_checks
-from appliance.judge.qualify.findings import findings_of, gravest_findings_first
-from appliance.judge.qualify.model import DECIDING, Check, Finding, Outcome, check, outcome
-from appliance.judge.qualify.node import Judged, judge_run
-from appliance.judge.qualify.spec import Spec
-from appliance.judge.qualify.verdict import RUNS_PER_PROCESS, verdict_on
+from appliance.judge.rules.digests import Answer, digest_checks
+from appliance.judge.spec.model import Spec
+from appliance.judge.verdict.findings import findings_of, gravest_findings_first
+from appliance.judge.verdict.node import JudgedNode, judge_run
+from appliance.judge.verdict.qualify import RUNS_PER_PROCESS, verdict_on
 from appliance.judge.watch.missing import missing_gpu_checks
 from appliance.judge.watch.timeline import Timeline
 from appliance.words import encodable
@@ -84,7 +84,7 @@ def _judge_folder(run: tuple[Path, list[int]], spec: Spec) -> dict[tuple[Path, i
     return {(folder, rank): _alone(nodes[rank], spec) for rank in ranks}
 
 
-def _alone(node: Judged, spec: Spec) -> JudgedAlone:
+def _alone(node: JudgedNode, spec: Spec) -> JudgedAlone:
     checks = verdict_on([node], spec, alone=True).checks
     deciding = [one for one in checks if one.status in DECIDING and one not in node.own_digest_checks]
     return JudgedAlone(deciding, node.answers)

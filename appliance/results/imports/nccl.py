@@ -20,7 +20,7 @@ from appliance.results.imports.run import (
     kind_of,
     line_numbers,
 )
-from appliance.results.model import Case, DeviceResult, Metric, Row, Source
+from appliance.results.model import CaseResult, DeviceResult, Metric, Row, Source
 from appliance.words import size_name, some
 
 MAIN_BYTES = 1 << 30  # the size of our own collective rows
@@ -295,12 +295,12 @@ def _bus_factor(lines: Sequence[SizeLine]) -> float | None:
     return fastest.bus_gb_s / fastest.algorithm_gb_s
 
 
-def _distance_from_main(case: Case) -> float:
+def _distance_from_main(case: CaseResult) -> float:
     """By ratio. Of 512 MiB and 2 GiB, which are equally far, the smaller comes first."""
     return round(abs(math.log2((case.size_bytes or 1) / MAIN_BYTES)), 4)
 
 
-def _cases(lines: Sequence[SizeLine]) -> list[Case]:
+def _cases(lines: Sequence[SizeLine]) -> list[CaseResult]:
     """A size that was run several times (`-N`) gets its mean."""
     by_size = defaultdict(list)
     for line in lines:
@@ -312,7 +312,7 @@ def _cases(lines: Sequence[SizeLine]) -> list[Case]:
         if len(repeats[0]) > 1:
             rates["in_place_bus_bandwidth"] = fmean(halves[1].bus_gb_s for halves in repeats)
         cases.append(
-            Case(
+            CaseResult(
                 name=size_name(size) if names[size_name(size)] == 1 else f"{size:,} B",
                 perf=fmean(halves[0].bus_gb_s for halves in repeats),
                 step_ms=fmean(halves[0].time_ms for halves in repeats),

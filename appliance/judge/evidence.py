@@ -1,0 +1,271 @@
+"""Reads a run folder into its nodes, with every row worked out again from its raw samples."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from appliance import __version__
+from appliance.errors import UsageError
+from appliance.hardware.health import GpuHealth, Health
+from appliance.hardware.model import Device, Telemetry
+from appliance.results import older
+from appliance.results.details import endurance
+from appliance.results.figures import fill_row
+from appliance.results.jobs import lacked_shared_memory, never_fitted
+from appliance.results.model import DeviceResult, Result, Row, UnfinishedSoak
+from appliance.results.nodes import NodeRun, node_runs
+from appliance.results.score import failure_rate, total_score
+from appliance.results.store import load_result, load_traces, result_path
+from appliance.results.trace import Trace, Traces
+from appliance.results.warnings import WarningCode
+
+ROUNDING = 1e-6  # another machine's libraries may differ in the last digits
+BETWEEN_ROWS_S = 10.0  # at most
+ROW_FIELDS = (
+    "status",
+    "unit",
+    "batch_size",
+    "requested_batch_size",
+    "size",
+    "plan",
+    "higher_is_better",
+    "n",
+    "fail",
+    "perf",
+    "ci95",
+    "sem_pct",
+    "score",
+    "precision",
+    "input_shapes",
+    "transports",
+)
+# Another release may have worked these out otherwise. Its run is judged by our own, from the samples.
+STATISTICS = ("ci95", "sem_pct")
+WORKER_FIELDS = ("device", "status", "perf", "ci95", "measured_s")
+
+
+@dataclass
+class RowEvidence:
+    """One row: what its samples say, or what its summary says where they cannot be read."""
+
+    row: Row
+    attempts: list[Row] = field(default_factory=list)  # the earlier ones
+    discrepancies: list[str] = field(default_factory=list)  # where summary and samples part
+    loader_bound: set[int] = field(default_factory=set)
+    sustained_pct: dict[int, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class NodeEvidence(NodeRun):
+    """A node's part of a run, as the rules read it."""
+
+    run: Path = Path()
+    rows: dict[str, RowEvidence] = field(default_factory=dict)  # the jobs between nodes included
+
+    def workers(self, row: Row, device: Device | None = None) -> list[DeviceResult]:
+        """Those of a row that ran on this node."""
+        own = [worker for worker in row.devices if row.plan != "nodes" or worker.node == self.rank]
+        return [worker for worker in own if device is None or worker.device == device.index]
+
+    def attempts(self) -> Iterator[Row]:
+        for evidence in self.rows.values():
+            yield from (*evidence.attempts, evidence.row)
+
+    def workers_by_attempt(self) -> Iterator[tuple[Row | UnfinishedSoak, list[DeviceResult]]]:
+        """The soaks that were cut short are among the attempts."""
+        yield from ((row, self.workers(row)) for row in self.attempts())
+        yield from ((soak, soak.devices) for soak in self.unfinished_soaks)
+
+    def windows(self, gpu: Device) -> list[tuple[str, Telemetry]]:
+        """For each attempt at a row: its name, and the GPU's telemetry in its timed window."""
+        return [
+            (row.name, worker.telemetry)
+            for row, workers in self.workers_by_attempt()
+            for worker in workers
+            if worker.device == gpu.index and worker.telemetry
+        ]
+
+    def snapshots(self, gpu: Device) -> list[tuple[GpuHealth, GpuHealth, float]]:
+        """For each segment: the GPU before, the GPU after, and the seconds between."""
+        found, unread = [], GpuHealth(device=gpu.index)
+        for segment in self.health:
+            before, after = (
+                next((one for one in (snapshot.gpus if snapshot else ()) if one.device == gpu.index), unread)
+                for snapshot in (segment.before, segment.after)
+            )
+            found.append((before, after, self._length_s(segment)))
+        return found
+
+    def _length_s(self, segment: Health) -> float:
+        """A wall clock can step, so where it is the only clock, the rows' own lengths bound it."""
+        start, end = segment.before, segment.after or segment.before
+        if start.monotonic_s is not None and end.monotonic_s is not None:
+            return end.monotonic_s - start.monotonic_s
+        wall_s = end.time.timestamp() - start.time.timestamp()
+        return wall_s if 0 <= wall_s < self._longest_s else self._longest_s
+
+    @cached_property
+    def _longest_s(self) -> float:
+        def length_s(row: Row) -> float:
+            return row.wall_s or max(
+                ((w.warmup_s or 0) + (w.measured_s or 0) for w in row.devices), default=0
+            )
+
+        return sum(length_s(row) + BETWEEN_ROWS_S for row in self.attempts())
+
+
+def read_nodes(run: Path) -> list[NodeEvidence]:
+    """The nodes of a run folder, with each row worked out again from its samples."""
+    result, folder = load_result(run), result_path(run).parent
+    return _nodes(result, run, lambda row: _examine(row, folder, result))
+
+
+def stated_nodes(result: Result) -> list[NodeEvidence]:
+    """The nodes of a result, with each row as the result states it. No samples are read."""
+    return _nodes(result, Path(result.name), _as_stated)
+
+
+def _nodes(result: Result, run: Path, examine: Callable[[Row], RowEvidence]) -> list[NodeEvidence]:
+    nodes: list[NodeEvidence] = []
+    for node in node_runs(result):
+        rows = {row.name: examine(row) for row in node.stored_rows}
+        rows |= {row.name: nodes[0].rows[row.name] for row in node.shared_rows}
+        nodes.append(NodeEvidence(result, node.rank, node.stored, run, rows))
+    return nodes
+
+
+def _as_stated(row: Row) -> RowEvidence:
+    waits = (finding for finding in row.findings if finding.code == WarningCode.LOADER_BOUND)
+    everyone = [worker.device for worker in row.devices]
+    return RowEvidence(row, row.attempts, loader_bound={i for one in waits for i in one.devices or everyone})
+
+
+def _examine(row: Row, folder: Path, result: Result) -> RowEvidence:
+    evidence = _recomputed(row, folder, result)
+    for number, attempt in enumerate(row.attempts, 1):
+        earlier = _recomputed(attempt, folder, result)
+        evidence.attempts.append(earlier.row)
+        evidence.discrepancies += [f"in attempt {number}, {doubt}" for doubt in earlier.discrepancies]
+    if row.samples_file and not row.samples_file.endswith(f"/{row.name}.a{len(row.attempts) + 1}.json"):
+        evidence.discrepancies.append(f"{row.samples_file} is not the file of this row and attempt")
+    return evidence
+
+
+def _recomputed(row: Row, folder: Path, result: Result) -> RowEvidence:
+    if row.samples_file is None:
+        return RowEvidence(row, discrepancies=[] if row.status == "skipped" else ["it has no raw samples"])
+    try:
+        samples = load_traces(folder, row.samples_file)
+        traces = samples.workers
+        if row.status == "skipped" and (never_fitted(traces) or lacked_shared_memory(traces)):
+            return RowEvidence(row)
+        fresh = _filled(_as_asked(row, samples), traces, result)
+    except UsageError as error:
+        return RowEvidence(row, discrepancies=[f"its samples cannot be read: {error}".rstrip(".")])
+    evidence = RowEvidence(fresh, discrepancies=list(_differences(row, fresh, result))[:3])
+    if row.wrong_result:
+        evidence.row = fresh.model_copy(update={"wrong_result": True})
+    for trace in traces:
+        if any(finding.code == WarningCode.LOADER_BOUND for finding in trace.facts.findings):
+            evidence.loader_bound.add(trace.device)
+        if row.definition.get("soak") and (share := endurance([trace], row.unit).get("sustained_share")):
+            evidence.sustained_pct[trace.device] = min(
+                share.value, evidence.sustained_pct.get(trace.device, math.inf)
+            )
+    return evidence
+
+
+def _as_asked(row: Row, samples: Traces) -> Row:
+    """The row, with what its samples and its definition say in place of its own word."""
+    defined: dict[str, Any] = row.definition
+    values = {key: defined.get(key, getattr(row, key)) for key in ("unit", "size", "plan")}
+    values["requested_batch_size"] = defined.get("batch_size", row.requested_batch_size)
+    asked = row.model_copy(update=values | {"higher_is_better": True})
+    if samples.unit is not None:
+        return asked.model_copy(update={"unit": samples.unit, "batch_size": samples.batch_size})
+    log = next((trace.log for trace in samples.workers), None)
+    return asked.model_copy(update={"batch_size": older.batch_size(asked, log)})
+
+
+def differences_in_totals(node: NodeEvidence) -> Iterator[str]:
+    """The Score and the failure rate, worked out again from the rows."""
+    result, rows = node.result, {name: evidence.row for name, evidence in node.rows.items()}
+    if node.rank != result.settings.node_rank:
+        return
+    planned = result.settings.benchmarks
+    score, coverage = total_score((rows[p.name].score if p.name in rows else None, p.weight) for p in planned)
+    pairs = [
+        ("the Score", result.score, score),
+        ("the weight covered", result.coverage.weight_covered, coverage.weight_covered),
+        ("the Score's being partial", result.coverage.partial, coverage.partial),
+        ("the failure rate", result.failure_rate, failure_rate(list(rows.values()))),
+        *((f"the weight of {p.name}", rows[p.name].weight, p.weight) for p in planned if p.name in rows),
+    ]
+    yield from _unequal(pairs)
+
+
+def _filled(row: Row, traces: Sequence[Trace], result: Result) -> Row:
+    asked = row.model_copy(
+        update={"perf": None, "ci95": None, "sem_pct": None, "score": None, "findings": []}
+    )
+    kind = result.settings.device or "cuda"
+    try:
+        columns = (map(attrgetter(key), t.samples) for t in traces for key in ("items", "seconds"))
+        if not traces or any(min(column, default=0) < 0 for column in columns):
+            raise ValueError
+        with np.errstate(all="raise", under="ignore"):
+            return fill_row(asked, traces, lambda index: Device(kind=kind, index=index).label)
+    except (ArithmeticError, ValueError, IndexError):  # no time, no steps, or ranks out of step
+        raise UsageError(f"{row.samples_file} holds no measurement that a run could have made.") from None
+
+
+def _differences(summary: Row, fresh: Row, result: Result) -> Iterator[str]:
+    unchecked = () if result.software.bench == __version__ else STATISTICS
+    pairs: list[tuple[object, ...]] = [
+        (key, getattr(summary, key), getattr(fresh, key)) for key in ROW_FIELDS if key not in unchecked
+    ]
+    pairs.append(("the series' means", *([s.mean for s in one.series.values()] for one in (summary, fresh))))
+    pairs.append(("the number of workers", len(summary.devices), len(fresh.devices)))
+    pairs.append(("the cases", [case.perf for case in summary.cases], [case.perf for case in fresh.cases]))
+    pairs.append(("the latency", *(one.latency_ms and one.latency_ms.p50 for one in (summary, fresh))))
+    for said, found in zip(summary.devices, fresh.devices, strict=False):
+        pairs += [
+            (f"{k} of device {found.device}", getattr(said, k), getattr(found, k))
+            for k in WORKER_FIELDS
+            if k not in unchecked
+        ]
+        reasons = (one.telemetry and one.telemetry.throttle_reasons for one in (said, found))
+        pairs.append((f"the throttling of device {found.device}", *reasons))
+    yield from _unequal(pairs)
+    if summary.has_finding(WarningCode.BATCH_REDUCED) and summary.batch_size == summary.requested_batch_size:
+        yield "its warning says that the batch was cut, and the summary says not"
+    if fresh.wrong_result and not summary.wrong_result:
+        yield "the samples hold a wrong result that the summary leaves out"
+
+
+def _unequal(pairs: Iterable[tuple[object, ...]]) -> Iterator[str]:
+    for what, stated, true in pairs:
+        if not _same(stated, true):
+            yield f"{what} is {_shown(stated)} in the summary and {_shown(true)} by the samples"
+
+
+def _same(first: object, second: object) -> bool:
+    if first == second:
+        return True
+    if isinstance(first, float) and isinstance(second, float):
+        return math.isclose(first, second, rel_tol=ROUNDING, abs_tol=1e-12)
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        return len(first) == len(second) and all(map(_same, first, second))
+    return False
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_shown, value))}]"
+    return f"{value:.7g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,290 @@
+"""The verdict, as `bench qualify --json` gives it."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from operator import not_
+from typing import Literal, NamedTuple
+
+from pydantic import Field, JsonValue
+
+from appliance import __version__
+from appliance.hardware.health import KernelLine
+from appliance.hardware.model import Board, Device
+from appliance.judge.kinds import is_in_a_slot
+from appliance.judge.rules.table import CHECKS, IN_A_SLOT, Action, Component, Rule
+from appliance.results.model import Part
+from appliance.results.search import UnreadRun
+from appliance.version import commit
+
+Outcome = Literal["PASS", "FAIL", "INCONCLUSIVE"]
+Status = Literal["FAIL", "INCONCLUSIVE", "NOTE", "NOT_CHECKED", "PASS", "NOT_APPLICABLE"]  # gravest first
+DECIDING = ("FAIL", "INCONCLUSIVE")
+EXIT_CODES = {"PASS": 0, "FAIL": 1, "INCONCLUSIVE": 4}
+Value = float | str | None
+
+
+class GpuIdentity(Part):
+    """Enough to find the card in the rack."""
+
+    index: int
+    model: str | None = None
+    uuid: str | None = None
+    serial: str | None = None
+    pci_address: str | None = None
+    kind: Literal["GPU", "CPU"] = Field("GPU", exclude_if=lambda kind: kind == "GPU")
+    """A CPU worker stands in for a GPU in a trial. The JSON has this key only then."""
+
+
+class Subject(NamedTuple):
+    """What a check, a finding or a claim is about: a GPU, a port, or a larger component of a node."""
+
+    node: str | None
+    component: Literal["gpu", "port"] | Component
+    gpu: GpuIdentity | None = None
+    port: str | None = None
+
+
+class Cause(NamedTuple):
+    """The likeliest reason why a rate was low."""
+
+    text: str
+    action: Action
+    gpu: Device | None = None  # the one that held up a job
+
+
+class Check(Part):
+    name: str
+    status: Status
+    """Only FAIL and INCONCLUSIVE decide the verdict."""
+    message: str
+    row: str | None = None
+    node: str | None = None
+    """In a verdict on several nodes."""
+    gpu: GpuIdentity | None = None
+    port: str | None = None
+    measured: Value = None
+    limit: Value = None
+    cause: str | None = None
+    """The likeliest reason why a GPU was slow."""
+    next_step: str | None = None
+    action: Action | None = None
+    # The JSON has these three keys only where they have a value.
+    detail: str | None = Field(None, exclude_if=not_)
+    """Of a check on one GPU: the message without that GPU's label."""
+    component: Component | None = Field(None, exclude_if=not_)
+    """If it is not the one that its rule declares."""
+    suspect: GpuIdentity | None = Field(None, exclude_if=not_)
+    """The GPU that `cause` blames for a job's rate."""
+
+    @property
+    def text(self) -> str:
+        """The message, for a place that has already named the GPU."""
+        return self.detail or self.message
+
+
+class Finding(Part):
+    """All the checks that point at one component."""
+
+    status: Status
+    node: str | None
+    component: Literal["gpu", "port"] | Component
+    gpu: GpuIdentity | None
+    port: str | None
+    cause: str
+    action: Action
+    next_step: str | None
+    checks: list[Check]
+    """The one that gave the cause and the action comes first."""
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.node, self.component, self.gpu, self.port)
+
+    @property
+    def is_fault(self) -> bool:
+        """Whether it fails a part of a machine. A crashed run and a fleet that lacks a node name no part."""
+        return self.status == "FAIL" and self.component not in ("run", "fleet")
+
+
+class ClaimedVersions(Part):
+    driver: str | None
+    vbios: str | None
+    bios: str | None
+    kernel: str | None
+    cuda: str | None
+    rocm: str | None
+    nccl: str | None
+    torch: str | None
+    bench: str
+    """That made the run."""
+    commit: str | None
+    image_digest: str | None
+
+
+class ClaimedXid(Part):
+    gpu: int
+    code: int
+    meaning: str | None
+    time: datetime | None
+    row: str | None = None
+    during_run: bool = True
+    source: Literal["driver", "kernel-log"] = "driver"
+
+
+class ClaimedCounter(Part):
+    name: str
+    """Its key in the result's `health`."""
+    gpu: int | None
+    port: str | None
+    sitting: int
+    """1, and one more for each `--resume`. A reboot between segments clears most counters."""
+    before: bool | int | float | None
+    after: bool | int | float | None
+
+
+class ClaimedRow(Part):
+    name: str
+    unit: str
+    plan: str
+    samples_file: str | None
+    """In the run folder. The claim's chart is drawn from it."""
+    limit: float | None = None
+    """The rate that it should have reached, if it failed for its rate."""
+
+
+class Retest(Part):
+    command: str
+    """For a POSIX shell on the node. It exits 1 when it meets the fault."""
+    rows: list[str]
+    """Empty if the fault shows with no load."""
+    spec: dict[str, JsonValue]
+    """The limits that the command writes to a file and applies."""
+    nodes: int
+    """How many nodes must run it together, each with its own rank."""
+    needs_other_runs: bool = False
+    """The fault shows only when the new run is judged together with other nodes' runs."""
+
+
+class Claim(Part):
+    """The evidence against one failing component, for its vendor."""
+
+    node: str
+    run: str
+    rank: int
+    started: datetime | None
+    component: Literal["gpu", "port"] | Component
+    gpu: GpuIdentity | None
+    port: str | None
+    cause: str
+    action: Action
+    chassis: Board
+    versions: ClaimedVersions
+    xids: list[ClaimedXid] | None
+    """Null if they could not be read, or the component has none."""
+    counters: list[ClaimedCounter]
+    kernel_lines: list[KernelLine] | None
+    """Null if the run did not record the kernel log."""
+    row: ClaimedRow | None
+    retest: Retest
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.node, self.component, self.gpu, self.port)
+
+
+class PowerReached(Part):
+    """A GPU's highest reading in any burn."""
+
+    gpu: int
+    row: str
+    power_w: float
+    limit_w: float
+    share_pct: float
+
+
+class NodeVerdict(Part):
+    name: str
+    run: str
+    hardware: str
+    verdict: Outcome
+    checks: list[Check]
+    started: datetime | None = None
+    chassis: Board = Board()
+    gpus: list[GpuIdentity] = []
+    power: list[PowerReached] = []
+
+
+class JudgedBy(Part):
+    version: str
+    commit: str | None
+
+
+class Verdict(Part):
+    verdict: Outcome
+    summary: str
+    trial: bool
+    """It qualifies no GPU, whatever it says."""
+    checks: list[Check]
+    """Of one node, all. Of several: those of the fleet, and each node's FAIL and INCONCLUSIVE."""
+    nodes: list[NodeVerdict]
+    findings: list[Finding] = []
+    """The gravest first."""
+    judged_by: JudgedBy = Field(default_factory=lambda: JudgedBy(version=__version__, commit=commit()))
+    spec: dict[str, JsonValue] = {}
+    """The keys that the spec set."""
+    claims: list[Claim] = []
+    """One for each finding that fails a piece of hardware, in the findings' order."""
+    unread: list[UnreadRun] = []
+    """The archives and damaged runs that were left out. Each is also an INCONCLUSIVE check."""
+
+
+def outcome(checks: Iterable[Check]) -> Outcome:
+    statuses = {check.status for check in checks}
+    return "FAIL" if "FAIL" in statuses else "INCONCLUSIVE" if "INCONCLUSIVE" in statuses else "PASS"
+
+
+def check(
+    name: str,
+    status: Status,
+    message: str,
+    next_step: str | None = None,
+    *,
+    on: Device | None = None,
+    row: str | None = None,
+    measured: Value = None,
+    limit: Value = None,
+    cause: Cause | str | None = None,
+    port: str | None = None,
+    action: Action | None = None,
+) -> Check:
+    """A check `on` a device starts with its label. One that passed has no next step and no action."""
+    rule, known = CHECKS.get(name, Rule()), cause if isinstance(cause, Cause) else None
+    if status == "FAIL":
+        next_step, action = next_step or rule.remedy, known.action if known else action or rule.action
+    elif status == "INCONCLUSIVE":
+        action = "rerun"
+    if on and next_step and is_in_a_slot(on):
+        next_step = IN_A_SLOT.get(next_step, next_step)
+    return Check(
+        name=name,
+        status=status,
+        message=f"{on.label}: {message}" if on else message,
+        detail=message if on else None,
+        row=row,
+        gpu=identity_of(on) if on else None,
+        port=port,
+        measured=measured,
+        limit=limit,
+        cause=cause.text if isinstance(cause, Cause) else cause,
+        suspect=identity_of(known.gpu) if known and known.gpu else None,
+        next_step=None if status == "PASS" else next_step,
+        action=None if status == "PASS" else action,
+    )
+
+
+def identity_of(gpu: Device) -> GpuIdentity:
+    return GpuIdentity.model_validate(vars(gpu) | {"kind": "CPU" if gpu.kind == "cpu" else "GPU"})
+
+
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"

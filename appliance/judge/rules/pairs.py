@@ -1,0 +1,113 @@
+"""Checks of the rows that measure each pair of GPUs."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from appliance.hardware.model import Device
+from appliance.judge import standard
+from appliance.judge.evidence import NodeEvidence
+from appliance.judge.kinds import is_in_a_slot
+from appliance.judge.model import Check, Status, amount, check
+from appliance.judge.rules.causes import cause_of
+from appliance.judge.rules.floors import board_card, pcie_floor
+from appliance.judge.rules.host import path_kind
+from appliance.judge.rules.load import link_under_load
+from appliance.judge.rules.table import LINKS
+from appliance.judge.spec.model import Spec
+from appliance.results.details import slow_links
+from appliance.results.model import CaseResult, Row
+from appliance.results.warnings import NEXT_STEP, WarningCode
+from appliance.words import some
+
+PATH = "Check the slots, bridges and PCIe switches between those GPUs."
+FEW = 0.25  # of all links between nodes. The layers of switches make more of them slow than that.
+
+
+def pair_checks(node: NodeEvidence, spec: Spec) -> Iterator[Check]:
+    for evidence in node.rows.values():
+        if any(case.members for case in evidence.row.cases) and not standard.is_toy(evidence.row):
+            yield from _pairs(node, evidence.row, spec)
+
+
+def _pairs(node: NodeEvidence, row: Row, spec: Spec) -> Iterator[Check]:
+    links, own = [case for case in row.cases if case.members], _members(node, row)
+    across = row.plan == "nodes" or node.on_cpu
+    at_fault = _unexplained(links) if across else _slow_for_their_path(node, row, links, own, spec)
+    next_step = NEXT_STEP[WarningCode.SLOW_LINK] if across else LINKS if board_card(node, spec) else PATH
+    against = f"against {amount(max(link.perf for link in links))} {row.unit}"
+    every, bad = (Counter(member for link in group for member in link.members) for group in (links, at_fault))
+    # Where every link is slow, no one GPU is to blame.
+    culprits = {m for m in bad if bad[m] == every[m] > 1 and len(at_fault) < len(links)}
+    for member in sorted(own.keys() & culprits):
+        fastest, gpu = max(link.perf for link in at_fault if member in link.members), own[member]
+        message = f"all its links are slow in {row.name}: {amount(fastest)} at most, {against}"
+        cause = cause_of(node, row, gpu)
+        yield check("links", "FAIL", message, next_step, on=gpu, row=row.name, measured=fastest, cause=cause)
+    rest = [link for link in at_fault if not culprits.intersection(link.members)]
+    status: Status = "FAIL" if rest else "NOTE"
+    explained = not across and _paths_are_known(node, links, own)
+    if not at_fault and not explained:
+        rest = slow_links(links)[0]
+    if mine := [link for link in rest if own.keys() & link.members]:
+        labels = {} if row.plan == "nodes" else {member: gpu.label for member, gpu in own.items()}
+        pairs = [
+            f"{' with '.join(labels.get(m, m) for m in link.members)} at {amount(link.perf)}" for link in mine
+        ]
+        message = f"slow links in {row.name}: {some(pairs, '; ')}, {against}"
+        yield check(
+            "links",
+            status,
+            message,
+            next_step,
+            row=row.name,
+            measured=mine[0].perf,
+            cause=cause_of(node, row, None),
+        )
+    elif not own.keys() & culprits:
+        yield check("links", "PASS", f"no link of this node stands out as slow in {row.name}", row=row.name)
+
+
+def _members(node: NodeEvidence, row: Row) -> dict[str, Device]:
+    """This node's GPUs, by the names that the row's cases give them."""
+    ranks = {
+        worker.rank: node.device(worker.device) for worker in node.workers(row) if worker.rank is not None
+    }
+    return {
+        f"node {node.rank} device {place}" if row.plan == "nodes" else f"rank {rank}": ranks[rank]
+        for place, rank in enumerate(sorted(ranks))
+    }
+
+
+def _unexplained(links: Sequence[CaseResult]) -> list[CaseResult]:
+    """Where the layout is unknown: all the links of one member, and any others if they are few."""
+    slow, culprits = slow_links(links)
+    theirs = [link for link in slow if set(link.members) & set(culprits)]
+    return slow if len(slow) - len(theirs) < FEW * len(links) else theirs
+
+
+def _slow_for_their_path(
+    node: NodeEvidence, row: Row, links: Sequence[CaseResult], own: dict[str, Device], spec: Spec
+) -> list[CaseResult]:
+    if card := board_card(node, spec):
+        is_built_in = standard.measures_hardware(row) and not standard.trial(node, row)
+        least = pcie_floor(card).fail if card.form != "oam" and is_built_in else 0
+        slow = slow_links(links)[0]
+        return slow + [link for link in links if link.perf < least and link not in slow]
+    groups = defaultdict(list)
+    for link in links:
+        if kind := _kind(node, link, own):
+            groups[kind].append(link)
+    return [link for alike in groups.values() for link in slow_links(alike)[0]]
+
+
+def _kind(node: NodeEvidence, link: CaseResult, own: dict[str, Device]) -> object:
+    """A card in a lesser slot makes another kind of path."""
+    gpus = [own[member] for member in link.members if member in own]
+    kind = path_kind(node, *gpus) if len(gpus) == 2 else None
+    if kind is None or (kind[0] == "link" and gpus[0].kind == "rocm" and not is_in_a_slot(gpus[0])):
+        return None  # KFD lists the xGMI peers of an MI250, but not how many links each has
+    return kind if kind[0] == "link" else (kind, frozenset(link_under_load(node, gpu) for gpu in gpus))
+
+
+def _paths_are_known(node: NodeEvidence, links: Sequence[CaseResult], own: dict[str, Device]) -> bool:
+    return all(_kind(node, link, own) for link in links)

@@ -1,0 +1,208 @@
+"""Checks of the run itself: that it is whole, that its rows worked, and that its summary is true."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from appliance.judge import standard
+from appliance.judge.evidence import NodeEvidence, differences_in_totals
+from appliance.judge.model import Check, check
+from appliance.judge.rules.table import NO_SECOND_CHANCE
+from appliance.judge.rules.unfinished import how_far, unfinished_failures
+from appliance.judge.spec.model import Spec
+from appliance.results.model import DeviceResult, Row
+from appliance.words import counted
+
+RUN_SUITE = "Run `bench qualify` on the machine, or list the rows that you need under `rows:` in a spec."
+UNEDITED = "Ask for the whole run folder, unedited. The other checks use the samples where there are any."
+DIED = "The machine may have rebooted under load. Read its logs, and start a new run."
+FIND_THE_LINK = "Run it on fewer GPUs with --gpus to find the GPU or link at fault, and have that examined."
+
+
+def row_checks(node: NodeEvidence, spec: Spec) -> Iterator[Check]:
+    if node.status == "complete":
+        yield check("run", "PASS", "the run is complete")
+    else:
+        how = "was interrupted" if node.status == "interrupted" else "is still running, or was killed"
+        progress, next_step = (
+            _progress(node, len(node.health) - 1),
+            "Add --resume to its command to finish it.",
+        )
+        if progress and node.status == "running":
+            next_step = f"Wait, if it is still running. {DIED}"
+        yield check("run", "INCONCLUSIVE", f"the run {how}{progress}", next_step)
+    yield from _killed(node)
+    yield from wrong_result_checks(node)
+    yield from _failures(node)
+    yield from unfinished_failures(node)
+    yield from _required(node, spec)
+    yield from _trials(node, spec)
+    yield from _samples(node)
+
+
+def _progress(node: NodeEvidence, segment: int) -> str:
+    """The end of a message, if that segment ended in a soak."""
+    return "".join(
+        f"; {how_far(node.result, soak)}" for soak in node.unfinished_soaks if soak.sitting == segment
+    )
+
+
+def _killed(node: NodeEvidence) -> Iterator[Check]:
+    """A machine that reboots under load leaves the same record as a run that someone killed."""
+    killed = {one.running_row: number for number, one in enumerate(node.health[:-1]) if one.running_row}
+    for name, segment in killed.items():
+        message = f"the run was killed during {name}, and then resumed{_progress(node, segment)}"
+        if name in standard.soak_names(node) or standard.tagged(name, "stress"):
+            yield check("run", "INCONCLUSIVE", message, DIED, row=name)
+        else:
+            yield check(
+                "run", "NOTE", message, "Ask why, and read the machine's logs.", row=name, action="rerun"
+            )
+
+
+def wrong_result_checks(node: NodeEvidence) -> Iterator[Check]:
+    for name, evidence in node.rows.items():
+        attempts, found = [*evidence.attempts, evidence.row], []
+        for number, row in enumerate(attempts, 1):
+            when = f" in attempt {number}" * (len(attempts) > 1)
+            found += _wrong_workers(node, node.workers(row), name, f"{name}{when}")
+        if not found and any(row.wrong_result for row in attempts):
+            where = " on some node of the job" * (evidence.row.plan == "nodes")
+            found = [check("wrong-result", "FAIL", f"{name} gave a wrong result{where}", row=name)]
+        yield from found
+    cut_short = [
+        one
+        for soak in node.unfinished_soaks
+        for one in _wrong_workers(node, soak.devices, soak.name, f"the unfinished {soak.name}")
+    ]
+    yield from cut_short
+    if not cut_short and not any(row.wrong_result for row in node.attempts()):
+        yield check("wrong-result", "PASS", "no row computed a wrong result")
+
+
+def _wrong_workers(
+    node: NodeEvidence, workers: Sequence[DeviceResult], row: str, subject: str
+) -> list[Check]:
+    """A wrong result that several ranks held is the job's, unless one of them has a fault of its own."""
+    wrong = [worker for worker in workers if worker.failure_kind == "wrong-result"]
+    if own := [worker for worker in wrong if not worker.failure_is_shared]:
+        return [
+            check("wrong-result", "FAIL", f"{subject} gave a {w.reason}", on=node.device(w.device), row=row)
+            for w in own
+        ]
+    return [
+        check(
+            "wrong-result", "FAIL", f"{subject} gave a {w.reason}", FIND_THE_LINK, row=row, action="cabling"
+        )
+        for w in wrong[:1]
+    ]
+
+
+def _failures(node: NodeEvidence) -> Iterator[Check]:
+    for name, evidence in node.rows.items():
+        row = evidence.row
+        if row.status == "failed" and not _only_wrong(row):
+            failed = [w for w in node.workers(row) if w.is_cause]
+            on = node.device(failed[0].device) if len(failed) == 1 else None
+            log = failed[0].log if failed else None
+            reason = failed[0].reason if on else row.reason
+            message = f"{name} failed: {reason}"
+            if any(worker.failure_kind == "not-finite" for worker in failed):  # a wrong answer too
+                yield check("rows", "FAIL", message, NO_SECOND_CHANCE, on=on, row=name, action="replace")
+            else:
+                yield check("rows", "FAIL", message, f"Read {log}." if log else None, on=on, row=name)
+        for number, earlier in enumerate(evidence.attempts, 1):
+            if earlier.status == "failed" and not earlier.wrong_result:
+                message = f"{name} failed in attempt {number}: {earlier.reason}"
+                if any(w.failure_kind == "not-finite" for w in earlier.devices):  # a wrong answer too
+                    yield check("rows", "FAIL", message, NO_SECOND_CHANCE, row=name, action="replace")
+                else:
+                    yield check("rows", "NOTE", message, "Ask what was changed before --resume.", row=name)
+
+
+def _only_wrong(row: Row) -> bool:
+    """The check of wrong results has said all there is to say."""
+    wrong = [worker.failure_kind == "wrong-result" for worker in row.devices if worker.status == "failed"]
+    return any(wrong) and (row.plan != "each" or all(wrong))
+
+
+def _required(node: NodeEvidence, spec: Spec) -> Iterator[Check]:
+    """Rows that a limit names are required by that limit's own check."""
+    planned = [entry.name for entry in node.result.settings.benchmarks]
+    suite = standard.release_of(node).qualify
+    wanted = spec.rows if spec.rows is not None else planned if spec.accept_trial else [*suite, *planned]
+    missing: list[str] = []
+    beyond: list[str] = []
+    for name in dict.fromkeys(wanted):
+        row = node.rows[name].row if name in node.rows else None
+        if row and row.perf is not None and row.batch_size != row.requested_batch_size:
+            message = f"{name} ran at batch {row.batch_size}, not {row.requested_batch_size}"
+            next_step = (
+                "Free the GPU's memory and run again. On a small card, leave it out of `rows:` in a spec."
+            )
+            yield check("rows", "INCONCLUSIVE", message, next_step, row=name)
+        if row and row.status != "skipped":
+            continue
+        if spec.rows is None and (name not in suite or standard.is_beyond(node, name)):
+            (beyond if row or name in suite else missing).append(name)
+        elif row:
+            yield check(
+                "rows",
+                "INCONCLUSIVE",
+                f"{name} was skipped: {row.reason}",
+                "Fix that, and run again.",
+                row=name,
+            )
+        else:
+            missing.append(name)
+    if missing:
+        yield check("rows", "INCONCLUSIVE", f"required rows are missing: {', '.join(missing)}", RUN_SUITE)
+    if beyond:
+        yield check("rows", "NOT_APPLICABLE", f"this machine cannot run {', '.join(beyond)}")
+    if done := sum(evidence.row.status == "ok" for evidence in node.rows.values()):
+        yield check("rows", "PASS", f"{counted(done, 'row')} ran to the end", measured=done)
+    else:
+        yield check("rows", "INCONCLUSIVE", "no row ran to its end", RUN_SUITE)
+
+
+def trial_rows(node: NodeEvidence) -> dict[str, list[str]]:
+    """By what makes them so."""
+    found = defaultdict(list)
+    for name, evidence in node.rows.items():
+        if evidence.row.status != "skipped" and (why := standard.trial(node, evidence.row)):
+            found[why].append(name)
+    return found
+
+
+def _trials(node: NodeEvidence, spec: Spec) -> Iterator[Check]:
+    ran = sum(evidence.row.status != "skipped" for evidence in node.rows.values())
+    for why, names in trial_rows(node).items():
+        which = "every row" if len(names) == ran else ", ".join(names)
+        message = f"{which} {why}, so this is a trial and qualifies no GPU"
+        if spec.accept_trial:
+            yield check("trial", "NOTE", message)
+        else:
+            yield check(
+                "trial", "INCONCLUSIVE", message, "Run `bench qualify` on the GPUs, with its defaults."
+            )
+
+
+def _samples(node: NodeEvidence) -> Iterator[Check]:
+    """A row's own figures against its samples, and its devices against the inventory."""
+    listed, doubted = {device.index for device in node.devices}, defaultdict(list)
+    for name, evidence in node.rows.items():
+        discrepancies, row = list(evidence.discrepancies), evidence.row
+        used = {worker.device for worker in node.workers(row)}
+        if row.status == "ok" and not discrepancies and not row.definition.get("devices") and used != listed:
+            discrepancies.append(
+                f"it ran on the devices {sorted(used)}, and the inventory lists {sorted(listed)}"
+            )
+        if discrepancies:
+            doubted["; ".join(discrepancies)].append(name)
+    for doubt, names in doubted.items():
+        yield check("samples", "INCONCLUSIVE", f"{', '.join(names)}: {doubt}", UNEDITED, row=names[0])
+    if doubted:
+        return
+    if totals := list(differences_in_totals(node)):
+        yield check("samples", "INCONCLUSIVE", "; ".join(totals), UNEDITED)
+    else:
+        yield check("samples", "PASS", "every row's summary agrees with its raw samples")

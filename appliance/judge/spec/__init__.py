@@ -1,0 +1,1 @@
+"""The spec: reading one, its units, and writing one from a good run."""

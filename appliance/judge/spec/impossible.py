@@ -1,0 +1,31 @@
+"""Refuses a minimum that no healthy machine could meet. That is the spec's fault, not the vendor's."""
+
+from collections.abc import Sequence
+
+from appliance.errors import UsageError
+from appliance.hardware.model import Device
+from appliance.hardware.peaks import whole_card
+from appliance.judge import standard
+from appliance.judge.model import amount
+from appliance.judge.rules.order import is_ordered_model
+from appliance.judge.spec.model import Spec
+
+# By a row's tag or unit: far above any hardware's rate, and below a usual rate typed in a smaller unit.
+MOST = {"storage": 1000, "host-bound": 2000, "communication": 10_000, "GB/s": 100_000, "TFLOP/s": 25_000}
+
+
+def refuse_impossible_minimums(spec: Spec, gpus: Sequence[Device]) -> None:
+    for name, least in spec.minimum.items():
+        entry = standard.catalog().entries.get(name)
+        if entry is None or entry.unit not in MOST or spec.accept_trial:
+            continue
+        what = f"The spec's minimum for {name} is {amount(least)} {entry.unit}"
+        if least > min(MOST[key] for key in MOST if key in (*entry.tags, entry.unit)):
+            raise UsageError(f"{what}, which no hardware reaches. Give it in {entry.unit}, or with its unit.")
+        for gpu in gpus:
+            card = whole_card(gpu)
+            if card and name in card.peak and least > card.peak[name].value and is_ordered_model(gpu, spec):
+                raise UsageError(
+                    f"{what}, above the {amount(card.peak[name].value)} that the {card.name} has at peak. "
+                    "A datasheet's figure with sparsity is twice the dense one."
+                )

@@ -1,0 +1,234 @@
+"""The purchase order. It is data: nothing in it is evaluated."""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
+
+from appliance.catalog import model as catalog
+from appliance.catalog.load import load_catalog
+from appliance.catalog.model import MAX_COUNT, Name, Section
+from appliance.catalog.yaml_file import read_yaml
+from appliance.errors import UsageError, explain, nearest
+from appliance.judge.devices import SLOW_PCT
+from appliance.judge.spec.quantities import in_unit, quantity, truth, whole_number
+
+
+def _typed(read: Callable[[str], object]) -> BeforeValidator:
+    """A file's values arrive as text. A program's pass as they are."""
+    return BeforeValidator(lambda value: read(value.strip(QUOTES)) if isinstance(value, str) else value)
+
+
+def _in(unit: str, least: float = 0, most: float = math.inf) -> BeforeValidator:
+    """A bare number outside these bounds was meant in another unit."""
+
+    def read(text: str) -> float:
+        typed = quantity(text)
+        value = in_unit(typed, unit)
+        if value > most or (value < least and not typed.unit):
+            what = "a percentage, such as 90 or 5%" if unit == "%" else f"in {unit}"
+            raise ValueError(f"this is implausible, since the key is {what}")
+        return value
+
+    return _typed(read)
+
+
+QUOTES = "“”‘’„"  # a word processor's, which YAML takes for part of the value
+Amount = Annotated[float, Field(strict=True, gt=0)]
+Percent = Annotated[float, Field(strict=True, gt=0, lt=100)]
+Count = Annotated[catalog.Count, _typed(whole_number)]
+Errors = Annotated[int, Field(strict=True, ge=0, le=MAX_COUNT), _typed(whole_number)]
+Text = Annotated[str, Field(min_length=1, max_length=200), _typed(str)]
+Flag = Annotated[bool, _typed(truth)]
+Milliseconds = Annotated[Amount, _in("ms")]
+
+Limits = Annotated[dict[Literal["mean", "p50", "p95", "p99", "max"], Milliseconds], Field(min_length=1)]
+
+SPREAD_PCT = SLOW_PCT
+BASELINE_TOLERANCE_PCT = 10.0
+
+
+class Terms(Section):
+    model_config = ConfigDict(strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _nothing_is_lost(cls, data: Any) -> Any:
+        """A misspelt key, or one left without a value, would be a limit that is silently not checked."""
+        for key, value in data.items() if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                hint = nearest(str(key), cls.model_fields) or f" The keys are {', '.join(cls.model_fields)}."
+                raise ValueError(f"unknown key {key!r}.{hint}".rstrip("."))
+            if value is None:
+                raise ValueError(f"{key} has no value: give one, or remove the key")
+        return data
+
+
+class GpuTerms(Terms):
+    count: Count | None = None
+    """Cards in each node, exactly. The slices of one card count once."""
+    model: Text | None = None
+    """As the vendor or the driver names it, in any case: H100 SXM, or NVIDIA H100 80GB HBM3."""
+    min_memory_gib: Annotated[Amount, _in("GiB", 1, 512)] | None = None
+    """Of each GPU. A card meets the size that it is sold as, though the driver reports a little less."""
+    min_driver: (
+        Annotated[str, Field(pattern=r"^[0-9]{1,9}(\.[0-9]{1,9})*$"), _typed(str)] | catalog.Count | None
+    ) = None
+    """Such as 580.65."""
+    vbios: Text | None = None
+    ecc: Flag | None = None
+    """true: it must be on. false: it need not be, and counters that cannot be read are no obstacle."""
+    min_pcie_generation: Annotated[catalog.Count, _typed(lambda text: whole_number(text, "gen"))] | None = (
+        None
+    )
+    """Under load. It replaces the built-in rule, as `min_pcie_width` does."""
+    min_pcie_width: Annotated[catalog.Count, _typed(lambda text: whole_number(text, "x"))] | None = None
+    min_nvlinks: Errors | None = None
+    min_power_limit_w: Annotated[Amount, _in("W", 10, 5000)] | None = None
+    """It replaces the card's default as the limit."""
+    max_temperature_c: Annotated[Amount, _in("°C", most=130)] | None = None
+    max_corrected_ecc_errors: Errors | None = None
+    """During the run."""
+    max_lifetime_ecc_errors: Errors | None = None
+    """Uncorrectable ones, since the card was made."""
+    max_remapped_rows: Errors | None = None
+    """Or retired pages, on a card that has those."""
+    fail_xids: list[Count] = []
+    """These fail too."""
+    ignore_xids: list[Count] = []
+    """These are only noted."""
+
+    @model_validator(mode="after")
+    def _no_xid_is_in_both(self) -> Self:
+        if both := set(self.fail_xids) & set(self.ignore_xids):
+            raise ValueError(f"Xid {min(both)} is in both fail_xids and ignore_xids")
+        return self
+
+
+class Disks(Terms):
+    count: Count = 1
+    """At least this many disks meet the other two keys."""
+    min_size_gb: Annotated[Amount, _in("GB", 32, 1e6)] | None = None
+    """In powers of 1000, as disks are sold."""
+    model: Text | None = None
+    """Words that the name has, in this order."""
+
+
+class HostTerms(Terms):
+    cpu_model: Text | None = None
+    """Words that the name has, in this order, such as Xeon Platinum 8480C."""
+    bios: Text | None = None
+    """Words that its maker, version and date have, in this order."""
+    disks: Disks | None = None
+    min_cpu_cores: Count | None = None
+    min_memory_gib: Annotated[Amount, _in("GiB", 7, 65_536)] | None = None
+    """A machine meets the size that its modules add up to, though Linux reports about 2% less."""
+
+
+class Infiniband(Terms):
+    ports: Count = 1
+    """At least this many are active in each node."""
+    devices: Annotated[list[Text], Field(min_length=1)] | None = None
+    """Each must be active, and no other counts: an adapter such as mlx5_0, or a port such as mlx5_0/1."""
+    min_rate_gbit_s: Annotated[Amount, _in("Gbit/s", 1, 6400)] | None = None
+    max_errors: Errors | None = None
+    """On any one port, during the run."""
+
+
+class Spec(Terms):
+    """What was ordered. Every key is optional."""
+
+    gpus: GpuTerms = GpuTerms()
+    host: HostTerms = HostTerms()
+    infiniband: Infiniband | None = None
+    rdma: Infiniband | None = None
+    """As `infiniband`, but RoCE ports count too."""
+    nodes: Count | None = None
+    """Distinct machines, exactly. A node that judges its own new run is not held to it."""
+    minimum: dict[Name, Amount] = {}
+    """A row's perf. Under the plan `each`, every GPU must reach it."""
+    max_latency_ms: dict[Name, Milliseconds] = {}
+    """The median step of a row that has `latency_ms`."""
+    series: dict[Name, Annotated[dict[Text, Limits], Field(min_length=1)]] = {}
+    """By row and series. Each limit is a maximum, or a minimum where more is better."""
+    rows: list[Name] | None = None
+    """The rows that must have run. Default: those of the qualify suite that the hardware can run."""
+    max_gpu_spread_pct: Annotated[Percent, _in("%", 1)] | None = None
+    """How far a GPU may be below the median of the node's others. Default: 10."""
+    baseline_tolerance_pct: Annotated[Percent, _in("%", 1)] | None = None
+    """How far a GPU may be below the slowest of `--baseline`. Default: 10."""
+    min_burn_s: Annotated[Amount, _in("s")] | None = None
+    """Of all the burns together."""
+    min_sustained_pct: Annotated[Percent, _in("%", 1.5)] | None = None
+    """Each steady burn's second half against its first seconds, on every GPU."""
+    accept_trial: Flag = False
+    """Let CPU, tiny, shortened and redefined rows pass. The verdict then qualifies no GPU."""
+
+    # The units that were typed where the right one is known only from the run: by row, or by row and series.
+    _units: dict[tuple[str, ...], str] = PrivateAttr(default_factory=dict)
+
+    def check_units(self, units: Mapping[tuple[str, ...], str]) -> None:
+        for key, typed in self._units.items():
+            if typed.lower() != units.get(key, typed).lower():
+                raise UsageError(
+                    f"The spec limits {' '.join(key)} in {typed}. Give it in its own unit, {units[key]}."
+                )
+
+    @property
+    def orders_network(self) -> bool:
+        return bool(self.infiniband or self.rdma)
+
+    def named_rows(self) -> list[str]:
+        return list(dict.fromkeys([*self.minimum, *self.max_latency_ms, *self.series, *(self.rows or ())]))
+
+    def check_rows(self, known: Collection[str]) -> None:
+        for name in self.named_rows():
+            if name not in known:
+                raise UsageError(f"The spec names the row {name!r}, and there is none.{nearest(name, known)}")
+
+
+def load_spec(path: Path) -> Spec:
+    return spec_of(read_yaml(path, as_text=True), path)
+
+
+def spec_of(data: Any, path: Path) -> Spec:
+    """`data` is the YAML of the file `path`, with every value as it was typed."""
+    if not isinstance(data, dict):
+        raise UsageError(f"{path}: expected a mapping with keys such as `gpus:` and `minimum:`.")
+    units = _read_minimums(data["minimum"], path) if isinstance(data.get("minimum"), dict) else {}
+    try:
+        spec = Spec.model_validate(data)
+    except ValidationError as error:
+        message = explain(error)
+        if any(problem["loc"][:2] == ("gpus", "min_driver") for problem in error.errors()):
+            message = "gpus.min_driver: give a version such as 580.65"
+        raise UsageError(f"{path}: {message}{'.' * (not message.endswith('?'))}") from None
+    for row, series in spec.series.items():
+        for name in series:
+            if any(
+                quantity(str(text).strip(QUOTES)).unit for text in data["series"][row].get(name, {}).values()
+            ):
+                units[row, name] = "ms"
+    spec._units = units
+    return spec
+
+
+def _read_minimums(minimums: dict[Any, Any], path: Path) -> dict[tuple[str, ...], str]:
+    """Turns each text into a number in its row's unit. Returns the units that are still to be checked."""
+    units: dict[tuple[str, ...], str] = {}
+    built_in = cache(lambda: load_catalog(named=map(str, minimums)).entries)
+    for row, text in minimums.items():
+        if isinstance(text, str):
+            try:
+                typed = quantity(text.strip(QUOTES))
+                entry = built_in().get(row) if typed.unit else None
+                unit = entry.unit if entry and entry.unit else typed.unit
+                minimums[row] = in_unit(typed, unit) if entry else float(typed.number)
+            except ValueError as error:
+                raise UsageError(f"{path}: minimum.{row}: {error} (got {text!r:.60}).") from None
+            if unit:
+                units[row,] = unit
+    return units

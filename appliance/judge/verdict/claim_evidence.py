@@ -1,0 +1,67 @@
+"""What is kept of a judged node's run, from which claims are made. It holds no samples."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from appliance.hardware.health import Health
+from appliance.hardware.model import Machine
+from appliance.judge.evidence import NodeEvidence, RowEvidence
+from appliance.judge.model import ClaimedRow
+from appliance.results.model import Settings, Software, UnfinishedSoak
+
+
+class RowBrief(NamedTuple):
+    claimed: ClaimedRow
+    soak: bool
+    failed: bool  # in any attempt
+
+
+@dataclass(frozen=True)
+class ClaimEvidence:
+    machine: Machine
+    software: Software
+    health: list[Health]
+    settings: Settings
+    command: list[str]
+    rows: dict[str, RowBrief]
+    slowed_in: dict[int, list[str]]  # by GPU, the rows in which it was slowed down
+    hottest_in: dict[int, str]
+
+
+def claim_evidence_of(node: NodeEvidence) -> ClaimEvidence:
+    result, windows = node.result, {gpu.index: node.windows(gpu) for gpu in node.devices}
+    rows = {name: _brief(one) for name, one in node.rows.items() if one.row.status != "skipped"}
+    for soak in node.unfinished_soaks:
+        cut_short = _unfinished_brief(soak, result.settings)
+        if soak.name not in rows or (cut_short.failed and not rows[soak.name].failed):
+            rows[soak.name] = cut_short
+    return ClaimEvidence(
+        machine=node.machine,
+        software=next((one.software for one in result.nodes if one.rank == node.rank), result.software),
+        health=node.health,
+        settings=result.settings.model_copy(update={"benchmarks": [], "node_rank": node.rank}),
+        command=result.command,
+        rows=rows,
+        slowed_in={
+            index: [name for name, seen in each if seen.slowdown_reasons] for index, each in windows.items()
+        },
+        hottest_in={
+            index: max(each, key=lambda window: window[1].max_temperature_c or 0)[0]
+            for index, each in windows.items()
+            if each
+        },
+    )
+
+
+def _unfinished_brief(soak: UnfinishedSoak, settings: Settings) -> RowBrief:
+    defined = next((one.definition for one in settings.benchmarks if one.name == soak.name), {})
+    unit, plan = str(defined.get("unit", "")), str(defined.get("plan", "each"))
+    claimed = ClaimedRow(name=soak.name, unit=unit, plan=plan, samples_file=soak.samples_file)
+    return RowBrief(claimed, soak=True, failed=any(one.status == "failed" for one in soak.devices))
+
+
+def _brief(evidence: RowEvidence) -> RowBrief:
+    """Of the first attempt that failed, or else of the last."""
+    row = next((one for one in evidence.attempts if one.status == "failed"), evidence.row)
+    claimed = ClaimedRow(name=row.name, unit=row.unit, plan=row.plan, samples_file=row.samples_file)
+    return RowBrief(claimed, bool(row.definition.get("soak")), row.status == "failed")
