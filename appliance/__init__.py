@@ -1,14 +1,9 @@
 """A GPU benchmark appliance. The names here are for programs that read its results: see docs/api.md."""
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from appliance.moved import OldModules
-
 __version__ = "0.2.0"
-
-sys.meta_path.append(OldModules())
 
 if TYPE_CHECKING:
     from appliance.errors import BenchError

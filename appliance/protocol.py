@@ -1,5 +1,6 @@
 """What the supervisor and its workers say to each other: one JSON document a line, over a socket pair."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
@@ -10,7 +11,6 @@ from appliance.hardware.model import Kind
 from appliance.masking import remember_environment
 from appliance.results.model import Digests
 from appliance.results.trace import Facts, Failure, Phase, Sample
-from appliance.workload import StorageArea
 
 # The supervisor's two commands, a byte each.
 GO = b"g"  # every worker is warm: measure
@@ -49,6 +49,16 @@ class Place(BaseModel):
     @property
     def local_rank(self) -> int:
         return self.rank % (self.world_size // self.nodes)
+
+
+@dataclass(frozen=True)
+class StorageArea:
+    """Where a row with `storage: true` may write."""
+
+    path: str  # that the user named
+    folder: str  # a new one inside it, which is removed after the row
+    file_system: str | None
+    sharers: int  # the ranks, on all nodes, that may be filling the same file system
 
 
 class Measure(BaseModel):

@@ -28,11 +28,16 @@ def build(site: Path) -> int:
         "site_dir": str(site.resolve()),
         "docs_dir": "pages",
         "theme": {"name": "readthedocs", "highlightjs": False},
-        "nav": [{"Overview": "README.md"}, {"Guides": guides}, {"Reference": list(pages.values())}],
+        "nav": [
+            {"Overview": "README.md"},
+            {"Guides": guides},
+            {"Reference": [*pages.values(), {"Changelog": "CHANGELOG.md"}]},
+        ],
     }
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(ROOT / "docs", Path(folder, "pages/docs"))
-        shutil.copy(ROOT / "README.md", Path(folder, "pages"))
+        for name in ("README.md", "CHANGELOG.md"):
+            shutil.copy(ROOT / name, Path(folder, "pages"))
         Path(folder, "mkdocs.yml").write_text(json.dumps(settings))
         return subprocess.run([sys.executable, "-m", "mkdocs", "build"], cwd=folder).returncode
 

@@ -4,7 +4,6 @@ import sys
 import threading
 
 from appliance import streams
-from appliance.moved import old_names
 from appliance.report.text import plain
 
 STDOUT, STDERR = streams.STDOUT, streams.STDERR
@@ -56,6 +55,3 @@ def size(count: float) -> str:
         if count >= scale:
             return f"{count / scale:.1f} {unit}"
     return f"{count:.0f} B"
-
-
-__getattr__ = old_names(__name__)

@@ -4,10 +4,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any
 
-from appliance.moved import old_names
 from appliance.results.model import RowFinding
-from appliance.results.older import parts as parts
-from appliance.workload import Record
 
 
 class WarningCode(StrEnum):
@@ -80,11 +77,6 @@ def sentence(finding: RowFinding) -> str:
     return ": ".join(filter(None, [finding.code, finding.evidence]))
 
 
-def add_finding(record: Record, finding: RowFinding) -> None:
-    record.findings.append(finding)
-    record.warnings.append(sentence(finding))
-
-
 def finding_keys(findings: Iterable[RowFinding]) -> dict[str, Any]:
     """`findings` and `warnings`, for a row or a worker. The first of each code gets all its devices."""
     by_code: dict[str, RowFinding] = {}
@@ -94,6 +86,3 @@ def finding_keys(findings: Iterable[RowFinding]) -> dict[str, Any]:
             update={"devices": sorted({*first.devices, *finding.devices})}
         )
     return {"findings": list(by_code.values()), "warnings": [sentence(one) for one in by_code.values()]}
-
-
-__getattr__ = old_names(__name__)

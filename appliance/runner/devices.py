@@ -8,7 +8,6 @@ from appliance.hardware.backend import Backend, open_backend
 from appliance.hardware.identity import choose, same_device
 from appliance.hardware.model import Device, Kind
 from appliance.hardware.readiness import explain_no_gpu, gpu_vendors_present, with_remedy
-from appliance.moved import old_names
 from appliance.protocol import Failed, Probe, Probed
 from appliance.runner.causes import silent_end
 from appliance.runner.child import Child
@@ -154,6 +153,3 @@ def _report(child: Child) -> Probed | str:
         if isinstance(event, Failed):
             return event.failure.reason
     return f"a small test kernel hung or crashed ({silent_end(child).reason})"
-
-
-__getattr__ = old_names(__name__)

@@ -6,7 +6,6 @@ from appliance.catalog.model import WITHOUT_TF32, Benchmark
 from appliance.results.model import SkipCode
 from appliance.runner.devices import DeviceSet
 from appliance.runner.memory import fitting_batch, shortage
-from appliance.runner.memory import memory_need_mib as memory_need_mib
 
 
 class Skip(NamedTuple):
@@ -19,12 +18,6 @@ class SmallerBatch(NamedTuple):
 
     batch_size: int
     reason: str
-
-
-def obstacle(benchmark: Benchmark, rig: DeviceSet, nodes: int = 1) -> str | None:
-    """The reason to skip it, if there is one."""
-    skip = why_skipped(benchmark, rig, nodes)
-    return skip.reason if skip else None
 
 
 def why_skipped(
@@ -55,8 +48,8 @@ def why_skipped(
         if benchmark.precision == "fp8" and not seat.probed.fp8:
             return Skip("no-precision", f"{name} has no fp8")
     smallest = benchmark if benchmark.fixed_batch else fitting_batch(benchmark, rig, ranks, compile=compile)
-    reason = _too_large(smallest, rig, ranks, compile=compile)
-    return Skip("too-little-memory", reason) if reason else None
+    too_large = _too_large(smallest, rig, ranks, compile=compile)
+    return Skip("too-little-memory", too_large) if too_large else None
 
 
 def smaller_batch(
@@ -93,6 +86,6 @@ def precision_for(benchmark: Benchmark, rig: DeviceSet) -> str | None:
     if not all(probed.tf32 for probed in abilities):
         name = WITHOUT_TF32.get(name, name)
     if rig.kind != "cpu" and "bf16" in name and not all(probed.bf16 for probed in abilities):
-        name = str(benchmark.without_bf16 or name)
+        name = benchmark.without_bf16 or name
     slow_on_cpu = name.startswith("fp16") or ("bf16" in name and not abilities[0].bf16)
     return "fp32" if rig.kind == "cpu" and slow_on_cpu and not benchmark.exact_precision else name

@@ -13,7 +13,7 @@ import psutil
 from appliance.hardware import rdma, sysfs
 from appliance.hardware.model import Kind, Machine
 from appliance.results.model import Network, RowFinding
-from appliance.results.warnings import WarningCode, sentence
+from appliance.results.warnings import WarningCode
 from appliance.runner import shared_memory
 
 LOOPBACK = "lo"
@@ -97,10 +97,6 @@ def network_of(kind: Kind, log: Path) -> Network | None:
         gpu_direct=any("/GDRDMA" in rest for rest in over_rdma) if over_rdma else None,
         nvls=nvls[1] is None if nvls else None,
     )
-
-
-def doubts(kind: Kind, machine: Machine, used: Sequence[str], *, one_node: bool) -> Iterator[str]:
-    return map(sentence, transport_findings(kind, machine, used, one_node=one_node))
 
 
 def transport_findings(

@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from appliance.hardware.health import Health
 from appliance.hardware.kernel_log import KERNEL_LOG_FILE, KernelLogReader, kernel_log_text
 from appliance.hardware.monitor import Monitor
-from appliance.moved import old_names
 from appliance.results.families import with_scaling
 from appliance.results.model import Result, Row, UnfinishedSoak
 from appliance.results.pace import host_paced_weight
@@ -127,6 +126,3 @@ class ResultWriter:
     def _deliver(self, row: Row) -> None:
         if self._fleet:
             self._fleet.deliver(row, self.folder, self.result.health)
-
-
-__getattr__ = old_names(__name__)

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from appliance.errors import Interrupted
 from appliance.hardware.telemetry import Recorder
 from appliance.judge.peak import mfu_pct
+from appliance.protocol import StorageArea
 from appliance.results.figures import fill_row, workers_so_far
 from appliance.results.jobs import lacked_shared_memory, never_fitted
 from appliance.results.model import Row, UnfinishedSoak
@@ -25,7 +26,6 @@ from appliance.runner.pool import Pool
 from appliance.runner.ranks import watch_ranks
 from appliance.runner.result_writer import ResultWriter
 from appliance.runner.starter import Starter
-from appliance.workload import StorageArea
 
 Show = Callable[[str, float | None], None]  # the phase, and the current rate
 SAVE_EVERY_S = 30.0  # of a soak

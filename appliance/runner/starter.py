@@ -6,14 +6,13 @@ from pathlib import Path
 
 from appliance.hardware.backend import open_backend
 from appliance.hardware.numa import cpu_shares
-from appliance.protocol import Measure, Place
+from appliance.protocol import Measure, Place, StorageArea
 from appliance.runner import network
 from appliance.runner.launch import Worker
 from appliance.runner.nodes import Fleet
 from appliance.runner.plan import Job, Plan
 from appliance.runner.pool import Pool
 from appliance.runner.rocm import rocm_env
-from appliance.workload import StorageArea
 
 
 class Starter:

@@ -13,10 +13,10 @@ import psutil
 
 from appliance.catalog.load import Catalog
 from appliance.errors import NotReadyError, UsageError
+from appliance.protocol import StorageArea
 from appliance.results.model import Result, when
 from appliance.runner.options import Options
 from appliance.words import encodable, some
-from appliance.workload import StorageArea
 
 SUITE = "storage"
 MIN_FREE_BYTES = 16 << 20

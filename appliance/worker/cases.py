@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 
 from appliance.results.trace import CaseTrace, Phase, Sample
+from appliance.worker.context import Case
 from appliance.worker.device import Mark
 from appliance.worker.pacer import Order
 from appliance.worker.pauses import Pauses
 from appliance.worker.sampler import Sampler
 from appliance.worker.team import Solo
-from appliance.workload import Case
 
 SAMPLES = 6
 SIZING_SAMPLES = 2

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 from torch import Tensor
 
+from appliance.worker.context import Context
 from appliance.worker.device import staged
-from appliance.workload import Context
 
 Tensors = dict[str, Tensor]
 DISTINCT_BATCHES = 8

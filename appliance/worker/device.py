@@ -15,7 +15,7 @@ from appliance.hardware.model import Kind
 from appliance.hardware.precisions import optional_precisions
 from appliance.hardware.sysfs import MIB
 from appliance.protocol import Probed
-from appliance.workload import WrongResultError
+from appliance.worker.failures import WrongResultError
 
 CPU_SPARE_BYTES = 1024 * MIB  # the CPU only stands in for a GPU, and its workers share the host's memory
 

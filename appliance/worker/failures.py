@@ -1,4 +1,4 @@
-"""Puts an exception into one line for a row's `reason`. The log has the traceback."""
+"""The errors that fail a row, and how any error becomes one line of its `reason`."""
 
 from appliance.masking import masked_text
 from appliance.words import encodable
@@ -12,6 +12,14 @@ class UnsoundError(Exception):
 
 class NotFiniteError(UnsoundError):
     """A loss was NaN or infinite."""
+
+
+class WrongResultError(Exception):
+    """The device computed a wrong answer. The result keeps this finding even if a later attempt passes."""
+
+
+class SharedWrongResultError(WrongResultError):
+    """Several ranks of a job hold a wrong answer, and nothing shows which device spoilt it."""
 
 
 def describe(error: BaseException) -> str:

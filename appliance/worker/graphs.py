@@ -5,9 +5,9 @@ from typing import ParamSpec, TypeVar
 
 import torch
 
-from appliance.results.warnings import WarningCode, add_finding
+from appliance.results.warnings import WarningCode
+from appliance.worker.context import Context
 from appliance.worker.failures import describe
-from appliance.workload import Context
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -29,7 +29,9 @@ def compiled(ctx: Context, function: Callable[Arguments, Returned]) -> Callable[
                 torch._dynamo.exc.FailOnRecompileLimitHit,
             ) as error:
                 record.compiled = False
-                add_finding(record, WarningCode.NOT_COMPILED.found(f"compiling failed: {brief_cause(error)}"))
+                record.findings.append(
+                    WarningCode.NOT_COMPILED.found(f"compiling failed: {brief_cause(error)}")
+                )
         return function(*arguments, **options)
 
     return call
@@ -48,7 +50,7 @@ def captured(ctx: Context, step: Callable[[], Returned]) -> Callable[[], Returne
     except torch.OutOfMemoryError:
         raise
     except RuntimeError as error:
-        add_finding(ctx.record, WarningCode.NOT_CAPTURED.found(f"capture failed: {brief_cause(error)}"))
+        ctx.record.findings.append(WarningCode.NOT_CAPTURED.found(f"capture failed: {brief_cause(error)}"))
         return step
     ctx.record.captured = True
 

@@ -22,12 +22,12 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from appliance.results.warnings import WarningCode, add_finding
+from appliance.results.warnings import WarningCode
+from appliance.worker.context import Context
 from appliance.worker.device import as_images, staged
 from appliance.worker.failures import UnsoundError
 from appliance.worker.photos import photo_files
 from appliance.worker.process import die_with_parent
-from appliance.workload import Context
 
 PREFETCH = 4  # batches
 MAX_PROCESSES = 32
@@ -124,7 +124,7 @@ class _Loader:
         if share > MAX_WAITING_SHARE:
             count = len(self._processes)
             evidence = f"waited {share:.0%} of the time for {count} loader process{'es' if count > 1 else ''}"
-            add_finding(self._ctx.record, WarningCode.LOADER_BOUND.found(evidence))
+            self._ctx.record.findings.append(WarningCode.LOADER_BOUND.found(evidence))
 
 
 def _shared(*shape: int) -> NDArray[np.uint8]:

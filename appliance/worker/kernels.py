@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend
 
-from appliance.results.warnings import WarningCode, add_finding
+from appliance.results.warnings import WarningCode
+from appliance.worker.context import Context
 from appliance.worker.device import mark
 from appliance.worker.graphs import brief_cause, capture
-from appliance.workload import Context
 
 Trial = Callable[[], Tensor]  # runs one kernel on inputs that are the same for all
 TOLERANCE = 0.03  # of the norm of each vector of the result; rounding to bf16 gives about a tenth of that
@@ -51,7 +51,7 @@ def choose_kernel(ctx: Context, part: str, trials: Mapping[str, Trial], referenc
     ctx.note_kernel(part, chosen)
     if faults:
         evidence = f"{' and '.join(faults)}, so {part} ran on the {chosen} kernel"
-        add_finding(ctx.record, WarningCode.KERNEL_FALLBACK.found(evidence))
+        ctx.record.findings.append(WarningCode.KERNEL_FALLBACK.found(evidence))
     return chosen
 
 

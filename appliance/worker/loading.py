@@ -16,8 +16,8 @@ from appliance.catalog.model import ZERO_STRATEGIES, Benchmark
 from appliance.catalog.params import filled_in
 from appliance.errors import UsageError, explain
 from appliance.protocol import Validated
+from appliance.worker.context import Params, Step
 from appliance.worker.failures import describe
-from appliance.workload import Params, Step
 
 
 def load(benchmark: Benchmark) -> functools.partial[Iterator[Step]]:

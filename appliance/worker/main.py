@@ -14,10 +14,9 @@ from appliance.protocol import Failed, Probe, Validate, remember_secrets_of
 from appliance.results.trace import Failure
 from appliance.worker.channel import Channel
 from appliance.worker.device import probe
-from appliance.worker.failures import NotFiniteError, describe
+from appliance.worker.failures import NotFiniteError, SharedWrongResultError, WrongResultError, describe
 from appliance.worker.loading import validate
 from appliance.worker.measure import measure
-from appliance.workload import SharedWrongResultError, WrongResultError
 
 
 def main() -> NoReturn:

@@ -13,12 +13,13 @@ import torch
 
 from appliance.hardware.numa import cpu_list
 from appliance.protocol import Finished, Measure, Sampled
-from appliance.results.model import Digests, RowFinding, findings_in
+from appliance.results.model import Digests, RowFinding
 from appliance.results.trace import Facts, Rate, Sample
 from appliance.results.warnings import WarningCode, finding_keys
 from appliance.worker import device as devices
 from appliance.worker.cases import measure_case
 from appliance.worker.channel import Channel
+from appliance.worker.context import Context
 from appliance.worker.failures import UnsoundError
 from appliance.worker.loading import load
 from appliance.worker.observations import Observations
@@ -30,7 +31,6 @@ from appliance.worker.pulses import pulsed
 from appliance.worker.sampler import PassSampler, Sampler
 from appliance.worker.settings import digests_of, library_settings
 from appliance.worker.team import Solo, Team
-from appliance.workload import Context
 
 REPORT_INTERVAL_S = 0.25
 MAX_GPU_WORKER_THREADS = 8  # beside a GPU, torch's threads only copy batches
@@ -82,9 +82,9 @@ def measure(task: Measure, channel: Channel) -> None:
         check()
     team.settle()  # no rank leaves while another still needs it
 
-    doubts = _doubts(task, ctx, steady=pacer.steady or not team.leads or bool(benchmark.pulse_hz))
+    findings = _findings(task, ctx, steady=pacer.steady or not team.leads or bool(benchmark.pulse_hz))
     facts = asdict(ctx.record) | memory
-    facts |= finding_keys([*ctx.record.findings, *findings_in(ctx.record.warnings), *doubts])
+    facts |= finding_keys([*ctx.record.findings, *findings])
     facts["rates"] = {key: Rate(unit=unit, per_item=n) for key, (unit, n) in ctx.record.rates.items()}
     facts["cases"] = [case for case in cases if case]
     facts["series"] = observations.histograms()
@@ -169,7 +169,7 @@ def _step(
     report()
 
 
-def _doubts(task: Measure, ctx: Context, *, steady: bool) -> Iterator[RowFinding]:
+def _findings(task: Measure, ctx: Context, *, steady: bool) -> Iterator[RowFinding]:
     asked = task.benchmark.precision
     if asked and ctx.precision.applied is None:
         yield WarningCode.PRECISION_UNUSED.found(f"{asked} was asked for, but the workload never applied it")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from numbers import Real
 
 from appliance.results.series import LARGEST, Histogram, bucket_of
+from appliance.worker.context import Elapsed, WorkloadRecord
 from appliance.worker.failures import UnsoundError
-from appliance.workload import Elapsed, Record
 
 
 @dataclass
@@ -19,7 +19,7 @@ class _Totals:
 
 
 class Observations:
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: WorkloadRecord) -> None:
         self._record = record
         self._totals: dict[str, _Totals] = defaultdict(_Totals)
         self._waiting: deque[tuple[str, Elapsed]] = deque()  # for the device to pass their marks

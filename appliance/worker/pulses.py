@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 
+from appliance.worker.context import Step
 from appliance.worker.device import Mark
 from appliance.worker.pauses import Pauses
-from appliance.workload import Step
 
 
 def rest_s(frequencies_hz: Sequence[int], now_s: float) -> float:

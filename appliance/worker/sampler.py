@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import torch
 
 from appliance.results.trace import Phase, Sample
+from appliance.worker.context import Step
 from appliance.worker.device import Mark
 from appliance.worker.failures import NotFiniteError, UnsoundError
 from appliance.worker.observations import Observations
 from appliance.worker.pacer import Order
 from appliance.worker.pauses import Pauses, Span, length_s
-from appliance.workload import Step
 
 # The host may be this many samples ahead: enough to keep the device busy while the host records one.
 IN_FLIGHT = 1

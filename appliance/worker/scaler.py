@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
-from appliance.results.warnings import WarningCode, add_finding
+from appliance.results.warnings import WarningCode
+from appliance.worker.context import Context
 from appliance.worker.failures import UnsoundError
-from appliance.workload import Context
 
 INITIAL_SCALE = 2.0**16  # torch's default
 # The scale halves on each skipped update. At 2^-24, fp16's smallest number, no overflow is curable.
@@ -28,7 +28,7 @@ def judge_window(ctx: Context, updates: int, skipped: int) -> None:
         raise UnsoundError("the loss scaler skipped every update in the timed window")
     if skipped > MAX_SKIPPED_SHARE * updates:
         evidence = f"the loss scaler skipped {skipped} of {updates} updates"
-        add_finding(ctx.record, WarningCode.UPDATES_SKIPPED.found(evidence))
+        ctx.record.findings.append(WarningCode.UPDATES_SKIPPED.found(evidence))
 
 
 class LossScaler(torch.amp.GradScaler):

@@ -8,8 +8,8 @@ from appliance.masking import is_secret_name
 from appliance.results.model import Digests
 from appliance.results.variables import library_variables
 from appliance.words import encodable
+from appliance.worker.context import WorkloadRecord
 from appliance.worker.device import compute_units, image_layout
-from appliance.workload import Record
 
 
 def library_settings(device: torch.device) -> dict[str, str]:
@@ -21,7 +21,7 @@ def library_settings(device: torch.device) -> dict[str, str]:
     return settings
 
 
-def digests_of(record: Record, device: torch.device) -> Digests | None:
+def digests_of(record: WorkloadRecord, device: torch.device) -> Digests | None:
     if not record.digests:
         return None
     setup = {name: value for name, value in library_settings(device).items() if _may_change_bits(name)}

@@ -7,8 +7,8 @@ from typing import TypeVar
 import torch
 from torch import nn
 
+from appliance.worker.context import Context
 from appliance.worker.failures import UnsoundError
-from appliance.workload import Context
 
 Model = TypeVar("Model", bound=nn.Module)
 

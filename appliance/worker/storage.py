@@ -1,8 +1,8 @@
 """Records what a storage row really measured."""
 
 from appliance.results.model import StorageUse
-from appliance.results.warnings import WarningCode, add_finding
-from appliance.workload import Context
+from appliance.results.warnings import WarningCode
+from appliance.worker.context import Context
 
 
 def note_storage(ctx: Context, size_bytes: int, *, past_cache: bool, is_cut: bool) -> None:
@@ -13,7 +13,7 @@ def note_storage(ctx: Context, size_bytes: int, *, past_cache: bool, is_cut: boo
     )
     if not past_cache:
         evidence = f"{file_system or 'the file system'} gives no direct I/O here"
-        add_finding(ctx.record, WarningCode.CACHED_READS.found(evidence))
+        ctx.record.findings.append(WarningCode.CACHED_READS.found(evidence))
     if is_cut:
         evidence = f"the row was cut to {size_bytes / 1e9:.3g} GB, to stay within half of the free space"
-        add_finding(ctx.record, WarningCode.STORAGE_REDUCED.found(evidence))
+        ctx.record.findings.append(WarningCode.STORAGE_REDUCED.found(evidence))

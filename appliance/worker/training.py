@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from appliance.catalog.model import ZERO_STRATEGIES
+from appliance.worker.context import Context
 from appliance.worker.failures import UnsoundError
 from appliance.worker.scaler import LossScaler
 from appliance.worker.sharding import build_sharded
 from appliance.worker.zero import ZeroEngine
-from appliance.workload import Context
 
 Model = TypeVar("Model", bound=nn.Module)
 Batch = TypeVar("Batch")

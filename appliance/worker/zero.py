@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
+from appliance.worker.context import Context
 from appliance.worker.scaler import INITIAL_SCALE, NEVER, has_stepped, judge_window
-from appliance.workload import Context
 
 BUCKET_ELEMENTS = 500_000_000  # DeepSpeed's default
 

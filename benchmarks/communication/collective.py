@@ -8,8 +8,7 @@ import torch.distributed as dist
 from pydantic import PositiveInt
 from torch import Tensor
 
-from appliance.words import size_name
-from appliance.workload import Case, Context, Params, Step
+from appliance.workload import Case, Context, Params, Step, size_name
 from benchmarks.stress.tally import Tally
 
 # torch has renamed these two, and warns of the old names.

@@ -8,10 +8,18 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from transformers import CLIPTextConfig, CLIPTextModel
 
-from appliance.worker.data import Tensors, ram_batches
-from appliance.worker.device import as_images, image_layout
-from appliance.worker.training import Trainer, adamw, frozen
-from appliance.workload import Context, Params, Step
+from appliance.workload import (
+    Context,
+    Params,
+    Step,
+    Tensors,
+    Trainer,
+    adamw,
+    as_images,
+    frozen,
+    image_layout,
+    ram_batches,
+)
 
 TIMESTEPS = 1000
 

@@ -12,10 +12,17 @@ import torch
 from pydantic import PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from appliance.worker.data import Tensors, ram_batches
-from appliance.worker.device import as_images, image_layout
-from appliance.worker.training import Trainer, adam
-from appliance.workload import Context, Params, Step
+from appliance.workload import (
+    Context,
+    Params,
+    Step,
+    Tensors,
+    Trainer,
+    adam,
+    as_images,
+    image_layout,
+    ram_batches,
+)
 
 # The paper's. The weight of the domain classification loss is 1.
 PENALTY_WEIGHT = 10.0

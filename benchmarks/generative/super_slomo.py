@@ -8,10 +8,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models import vgg
 
-from appliance.worker.data import Tensors, ram_batches
-from appliance.worker.device import as_images, image_layout
-from appliance.worker.training import Trainer, adam, frozen
-from appliance.workload import Context, Params, Step
+from appliance.workload import (
+    Context,
+    Params,
+    Step,
+    Tensors,
+    Trainer,
+    adam,
+    as_images,
+    frozen,
+    image_layout,
+    ram_batches,
+)
 
 # The paper's weights, of which the first two are for pixels from 0 to 255. That of smoothness is 1.
 RECONSTRUCTION_WEIGHT, WARPING_WEIGHT, PERCEPTUAL_WEIGHT = 0.8 * 255, 0.4 * 255, 0.005

@@ -8,9 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch_geometric.nn import DimeNet
 
-from appliance.worker.data import Tensors, ram_batches
-from appliance.worker.training import Trainer, adam
-from appliance.workload import Context, Params, Step
+from appliance.workload import Context, Params, Step, Tensors, Trainer, adam, ram_batches
 from benchmarks.graphs.molecules import random_molecules
 
 # Within 10 Å every atom neighbours every other. From the library's own start, each block then multiplies the

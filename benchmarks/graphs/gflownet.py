@@ -11,8 +11,7 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from appliance.worker.training import Trainer, adam, frozen
-from appliance.workload import Context, Params, Step
+from appliance.workload import Context, Params, Step, Trainer, adam, frozen
 from benchmarks.graphs.fragment_networks import Policy, Proxy
 from benchmarks.graphs.fragments import STEMS, Library, Trees
 

@@ -5,7 +5,7 @@ from statistics import NormalDist
 import torch
 from torch import Tensor
 
-from appliance.worker.data import Tensors
+from appliance.workload import Tensors
 
 # QM9's molecules, hydrogens included.
 ATOMS = NormalDist(mu=18.0, sigma=2.9)

@@ -7,10 +7,7 @@ import torch
 from pydantic import PositiveInt
 from torch import nn
 
-from appliance.worker.data import copied_out, ram_batches
-from appliance.worker.device import as_images
-from appliance.worker.training import frozen
-from appliance.workload import Context, Params, Step
+from appliance.workload import Context, Params, Step, as_images, copied_out, frozen, ram_batches
 from benchmarks.vision import classifier
 
 CALIBRATION_IMAGES = 8

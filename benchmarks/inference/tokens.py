@@ -8,9 +8,7 @@ from pydantic import PositiveInt, model_validator
 from torch import Tensor
 from transformers import DynamicCache
 
-from appliance.worker.data import copied_out, ram_batches
-from appliance.worker.training import frozen
-from appliance.workload import Context, Params, Step
+from appliance.workload import Context, Params, Step, copied_out, frozen, ram_batches
 from benchmarks.language.generate import decode, prefill, sample
 from benchmarks.language.shapes import SHAPES, ShapeName, check_length
 

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from pydantic import PositiveFloat, PositiveInt
 from transformers import BertConfig, BertForMaskedLM
 
-from appliance.worker.data import ram_batches
-from appliance.worker.training import Trainer, adam
-from appliance.workload import Context, Params, Step
+from appliance.workload import Context, Params, Step, Trainer, adam, ram_batches
 from benchmarks.language.masking import masked_text
 
 

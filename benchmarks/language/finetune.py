@@ -8,9 +8,7 @@ from peft import LoraConfig, inject_adapter_in_model
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from appliance.worker.data import Tensors, ram_batches
-from appliance.worker.training import Trainer, adamw
-from appliance.workload import Context, Params, Step
+from appliance.workload import Context, Params, Step, Tensors, Trainer, adamw, ram_batches
 from benchmarks.language.shapes import SHAPES, ShapeName, check_length
 
 LORA_ALPHA_PER_RANK = 2

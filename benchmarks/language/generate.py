@@ -14,9 +14,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import DynamicCache, LlamaForCausalLM, PreTrainedModel
 
-from appliance.worker.data import ram_batches
-from appliance.worker.training import frozen
-from appliance.workload import Context, Params, Step
+from appliance.workload import Context, Params, Step, frozen, ram_batches
 from benchmarks.language.shapes import SHAPES, ShapeName, check_length
 
 # transformers has renamed this argument, and warns of the old name.

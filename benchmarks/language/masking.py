@@ -2,7 +2,7 @@
 
 import torch
 
-from appliance.worker.data import Tensors
+from appliance.workload import Tensors
 
 MASK_TOKEN = 103
 MASKED_SHARE = 0.15

@@ -6,10 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveFloat, PositiveInt
 from transformers import ReformerConfig, ReformerForMaskedLM
 
-from appliance.worker.data import ram_batches
-from appliance.worker.precision import Precision
-from appliance.worker.training import Trainer, adam
-from appliance.workload import Context, Params, Step
+from appliance.workload import Context, Params, Precision, Step, Trainer, adam, ram_batches
 from benchmarks.language.masking import masked_text
 
 

@@ -11,9 +11,7 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from appliance.worker.data import Tensors, ram_batches
-from appliance.worker.training import Trainer, adam
-from appliance.workload import Context, Params, Step
+from appliance.workload import Context, Params, Step, Tensors, Trainer, adam, ram_batches
 from benchmarks.language.wkv import wkv
 
 

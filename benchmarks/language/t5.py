@@ -7,9 +7,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from transformers import T5Config, T5ForConditionalGeneration
 
-from appliance.worker.data import Tensors, ram_batches
-from appliance.worker.training import Trainer, adam
-from appliance.workload import Context, Params, Step
+from appliance.workload import Context, Params, Step, Tensors, Trainer, adam, ram_batches
 
 
 class Config(Params):

@@ -7,9 +7,7 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from transformers import WhisperConfig, WhisperForAudioClassification
 
-from appliance.worker.data import Tensors, ram_batches
-from appliance.worker.training import Trainer, adam
-from appliance.workload import Context, Params, Step
+from appliance.workload import Context, Params, Step, Tensors, Trainer, adam, ram_batches
 
 MEL_BINS = 80
 CLASSES = 2

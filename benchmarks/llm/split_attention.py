@@ -12,7 +12,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from appliance.worker.device import compute_units
+from appliance.workload import compute_units
 
 KEYS_AT_ONCE = 64
 SMALLEST_TILE = 16  # of a matrix product, on each side

@@ -6,8 +6,7 @@ from typing import Literal
 import torch
 from pydantic import PositiveInt
 
-from appliance.worker.device import staged, wait_for
-from appliance.workload import Context, Params, Step, WrongResultError
+from appliance.workload import Context, Params, Step, WrongResultError, staged, wait_for
 
 
 class Config(Params):

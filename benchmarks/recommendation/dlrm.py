@@ -12,9 +12,7 @@ import torch.distributed as dist
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from appliance.worker.data import Tensors, ram_batches
-from appliance.worker.training import Trainer, build_model, sgd
-from appliance.workload import Context, Params, Step
+from appliance.workload import Context, Params, Step, Tensors, Trainer, build_model, ram_batches, sgd
 
 
 class Config(Params):

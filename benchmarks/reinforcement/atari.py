@@ -6,8 +6,7 @@ from ale_py.vector_env import AtariVectorEnv
 from gymnasium.vector import AutoresetMode
 from torch import Tensor
 
-from appliance.worker.device import staged
-from appliance.workload import Context
+from appliance.workload import Context, staged
 
 FRAMES_PER_STEP = 4
 

@@ -13,9 +13,7 @@ from ale_py.roms import get_all_rom_ids
 from pydantic import PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from appliance.worker.data import Tensors
-from appliance.worker.training import Trainer, adam
-from appliance.workload import Context, Params, Step
+from appliance.workload import Context, Params, Step, Tensors, Trainer, adam
 from benchmarks.reinforcement.atari import Games
 
 DISCOUNT = 0.99

@@ -12,9 +12,7 @@ from typing import TypeVar
 import torch
 import torch.distributed as dist
 
-from appliance.worker.failures import UnsoundError
-from appliance.worker.storage import note_storage
-from appliance.workload import Context, WrongResultError
+from appliance.workload import Context, UnsoundError, WrongResultError, note_storage
 from benchmarks.storage.blocks import PAGE, Blocks
 
 # These accept direct I/O, and may answer from memory all the same.

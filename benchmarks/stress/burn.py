@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from appliance.worker.device import repeatable
-from appliance.workload import Context, Params, Step
+from appliance.workload import Context, Params, Step, repeatable
 from benchmarks.stress.products import CheckedProducts
 
 

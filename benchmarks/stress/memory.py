@@ -11,8 +11,7 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from appliance.worker.device import spare_memory_bytes
-from appliance.workload import Context, Params, Step
+from appliance.workload import Context, Params, Step, spare_memory_bytes
 from benchmarks.stress.tally import Tally
 
 WORD_BYTES = 8

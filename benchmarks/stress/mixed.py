@@ -7,9 +7,17 @@ import torch.distributed as dist
 from pydantic import Field
 from torch import Tensor
 
-from appliance.worker.device import SideStream, precisions_of, repeatable, staged
-from appliance.worker.precision import Precision
-from appliance.workload import Context, Params, SharedWrongResultError, Step
+from appliance.workload import (
+    Context,
+    Params,
+    Precision,
+    SharedWrongResultError,
+    SideStream,
+    Step,
+    precisions_of,
+    repeatable,
+    staged,
+)
 from benchmarks.communication.collective import all_gather
 from benchmarks.stress.digest import MULTIPLIERS, scrambled
 from benchmarks.stress.products import CheckedProducts

@@ -6,8 +6,7 @@ Two products take turns in one buffer, so a kernel that writes nothing leaves a 
 import torch
 from torch import Tensor
 
-from appliance.worker.precision import Precision
-from appliance.workload import Context
+from appliance.workload import Context, Precision
 from benchmarks.compute import matmul
 from benchmarks.stress.digest import Digester
 from benchmarks.stress.tally import Tally

@@ -10,8 +10,7 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from appliance.worker.device import repeatable_training
-from appliance.workload import Context, Params, Step, Trainer, WrongResultError, adamw
+from appliance.workload import Context, Params, Step, Trainer, WrongResultError, adamw, repeatable_training
 from benchmarks.llm.loss import loss_and_slope
 from benchmarks.llm.pretrain import Learner
 from benchmarks.llm.shapes import Shape

@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor
 
-from appliance.worker.device import staged
-from appliance.workload import Context, WrongResultError
+from appliance.workload import Context, WrongResultError, staged
 
 
 class Tally:

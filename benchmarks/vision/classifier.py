@@ -11,11 +11,19 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torchvision.models import convnext, regnet, resnet
 
-from appliance.worker.data import Tensors, device_batches
-from appliance.worker.device import as_images, image_layout
-from appliance.worker.jpeg import Crop, jpeg_batches
-from appliance.worker.training import Trainer, sgd
-from appliance.workload import Context, Params, Step
+from appliance.workload import (
+    Context,
+    Crop,
+    Params,
+    Step,
+    Tensors,
+    Trainer,
+    as_images,
+    device_batches,
+    image_layout,
+    jpeg_batches,
+    sgd,
+)
 
 CLASSES = 1000
 # The libraries' named models fix their depths and widths. These take them from `model_options`.

@@ -11,8 +11,7 @@ from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.fabric.strategies import DDPStrategy, SingleDeviceStrategy
 from torch import Tensor
 
-from appliance.worker.training import LossScaler, adam, build_model
-from appliance.workload import Context, Step
+from appliance.workload import Context, LossScaler, Step, adam, build_model
 from benchmarks.vision.classifier import Config, batches, build, loss_of
 
 

@@ -10,7 +10,7 @@ from appliance.catalog.load import load_catalog
 from appliance.catalog.select import select
 from appliance.cluster_key import KEY_VARIABLE, new_key
 from appliance.results.store import node_folder
-from appliance.runner.fit import memory_need_mib
+from appliance.runner.memory import memory_need_mib
 from scripts.gpu_check.first import brief_flags
 from scripts.gpu_check.table import show_rows
 from scripts.gpu_check.workspace import Command, Workspace

@@ -8,7 +8,7 @@ from appliance.catalog.select import select, suite_changes
 from appliance.cli.main import app
 from appliance.errors import UsageError
 from appliance.results.families import with_scaling
-from appliance.runner.fit import memory_need_mib
+from appliance.runner.memory import memory_need_mib
 from appliance.runner.plan import Job
 from appliance.runner.row import planned_row
 

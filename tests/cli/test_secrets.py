@@ -32,7 +32,7 @@ def run(config, ctx):
     said = " ".join([*secrets, os.environ["NCCL_IB_PASSWD"], os.environ["OTHER_TOKEN"]])
     print(config, said, flush=True)
     ctx.note_kernel("server", config.db_url)
-    ctx.record.warnings.append(f"mine: {said}. Look at it.")
+    ctx.note_kernel("said", said)
     if config.fault == "raise":
         raise RuntimeError(f"refused {said}")
     if config.fault == "quit":

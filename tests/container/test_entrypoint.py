@@ -89,9 +89,8 @@ print([path for path in cached if path and path.startswith(("/opt", "/usr")) and
 
 @pytest.mark.parametrize("rows", [("bert-fp32", "--compile"), ("serve-1b-c1", "--size", "full")])
 def test_compiling_is_refused_where_its_kernels_could_not_be_loaded(start, rows):
-    done = start(
-        "run", "--device", "cpu", "--select", *rows, options=[*LOCKED_DOWN, "--tmpfs", "/tmp"]
-    ).wait()
+    locked_down = [*LOCKED_DOWN, "--tmpfs", "/tmp"]
+    done = start("run", "--device", "cpu", "--select", *rows, options=locked_down).wait()
     assert done.code == 3
     assert "noexec" in done.said and rows[0] in done.said
     assert "--tmpfs /tmp:exec" in done.said

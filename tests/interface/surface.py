@@ -50,12 +50,12 @@ def definitions(module):
                 yield f"{name}.{key}", getattr(thing, key)
 
 
-def code(recorded):
-    """The public names, and today's arguments of those that are on record. No new internal name is added."""
+def code():
+    """The public names, with their arguments."""
     names = [
         f"{module.__name__}:{name}" for module in (appliance, workload) for name, _ in definitions(module)
     ]
-    for name in [*(line.split()[0] for line in recorded if ":" in line), *names]:
+    for name in names:
         yield " ".join([name, *arguments(pkgutil.resolve_name(name))])
 
 
@@ -111,6 +111,6 @@ if __name__ == "__main__":
     if lost := list(broken(recorded)):
         raise SystemExit("These no longer work:\n" + "\n".join(lost))
     if sys.argv[1:] == ["--record"]:
-        latest = {line.split()[0]: line for line in [*recorded, *code(recorded)] if ":" in line}
+        latest = {line.split()[0]: line for line in [*recorded, *code()] if ":" in line}
         RECORD.write_text("\n".join(sorted({*latest.values(), *words()})) + "\n")
         releases.record()

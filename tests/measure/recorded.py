@@ -5,8 +5,8 @@ import re
 import tarfile
 
 from appliance.results.figures import fill_row
+from appliance.results.older import parts
 from appliance.results.trace import Trace
-from appliance.results.warnings import parts
 from tests.support.outside import DATA
 from tests.support.replay import replay
 from tests.support.results import row

@@ -2,8 +2,8 @@ import pytest
 
 from appliance.hardware.model import Reading
 from appliance.results.figures import fill_row
+from appliance.results.older import parts
 from appliance.results.trace import Facts, Failure, Sample
-from appliance.results.warnings import parts
 from tests.support.results import row, trace
 
 STEADY = [0.1] * 40

@@ -14,15 +14,15 @@ from appliance.judge.compare import compare
 from appliance.judge.spec.model import Spec
 from appliance.judge.verdict.qualify import qualify
 from appliance.results.series import summaries
+from appliance.worker.context import WorkloadRecord
 from appliance.worker.failures import UnsoundError
 from appliance.worker.observations import Observations
-from appliance.workload import Record
 from tests.support.cli import run, write_config
 from tests.support.results import result, row
 
 
 def histograms(values, higher=False):
-    seen = Observations(Record(series={"wait": ("ms", higher)}))
+    seen = Observations(WorkloadRecord(series={"wait": ("ms", higher)}))
     seen.add({"wait": values})
     return seen.histograms()
 
@@ -54,7 +54,7 @@ def test_an_observation_must_be_a_plain_number(value):
 
 def test_an_observation_must_have_been_named():
     with pytest.raises(UnsoundError, match="note_series"):
-        Observations(Record()).add({"wait": 1})
+        Observations(WorkloadRecord()).add({"wait": 1})
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from appliance.hardware.model import Container, Machine
 from appliance.protocol import Failed, Probed
 from appliance.results.trace import Failure
 from appliance.runner.devices import find_devices
-from appliance.runner.fit import obstacle, precision_for
+from appliance.runner.fit import precision_for, why_skipped
 from appliance.runner.options import Options
 from appliance.runner.pool import Hello
 from appliance.runner.shared_memory import jobs_without_room
@@ -130,11 +130,12 @@ def test_what_an_older_smaller_card_runs():
 
     def outcome(name, size="tiny", **changes):
         benchmark = load_catalog().benchmark(name, size).model_copy(update=changes)
-        return obstacle(benchmark, rig) or precision_for(benchmark, rig)
+        skip = why_skipped(benchmark, rig)
+        return skip.reason if skip else precision_for(benchmark, rig)
 
     assert outcome("tf32") == outcome("bert-tf32") == "GPU 0 has no TF32"
     assert outcome("bf16") == "GPU 0 has no bf16"
     assert outcome("bert-tf32-fp16") == "fp16"
     assert outcome("resnet50", precision="tf32") == "fp32"
-    assert outcome("bert-fp32", "full").endswith("need 1.6 GiB of memory, and GPU 0 has 1.0")
+    assert outcome("bert-fp32", "full").startswith("batch 1 needs 1.")
     assert outcome("fp32", devices=4) == "needs 4 devices, and there are 3"

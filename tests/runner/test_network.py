@@ -29,16 +29,17 @@ def test_tcp_is_flagged_on_a_machine_that_has_better(tmp_path, monkeypatch, stat
     port.mkdir(parents=True)
     (port / "state").write_text(state)
     monkeypatch.setenv("BENCH_SYSROOT", str(tmp_path))
-    doubts = list(network.doubts("cuda", ROOMY, ["P2P", used], one_node=False))
-    assert [doubt.startswith("tcp-fallback: NCCL used TCP sockets, though mlx5_0") for doubt in doubts] == [
-        True
-    ] * warned
+    found = network.transport_findings("cuda", ROOMY, ["P2P", used], one_node=False)
+    expected = "tcp-fallback", "NCCL used TCP sockets, though mlx5_0 is up"
+    assert [(one.code, one.evidence) for one in found] == [expected] * warned
 
 
 def test_a_small_dev_shm_never_pushes_nccl_onto_sockets_and_is_flagged_if_the_user_did():
     assert "NCCL_SHM_DISABLE" not in network.rank_env(CRAMPED, "lo", one_node=True)
-    assert list(network.doubts("cuda", CRAMPED, ["P2P"], one_node=True)) == []
-    assert next(network.doubts("cuda", CRAMPED, ["NET/Socket"], one_node=True)).startswith("small-shm")
+    assert list(network.transport_findings("cuda", CRAMPED, ["P2P"], one_node=True)) == []
+    assert (
+        next(network.transport_findings("cuda", CRAMPED, ["NET/Socket"], one_node=True)).code == "small-shm"
+    )
 
 
 def test_the_users_interface_stands_between_nodes_only(monkeypatch):

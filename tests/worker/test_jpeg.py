@@ -49,7 +49,7 @@ def test_warmup_outlasts_the_prefetch_and_a_slow_loader_is_flagged(tmp_path):
     for _ in range(10):
         next(batches)
     loader.end()
-    assert ctx.record.warnings[0].startswith("loader-bound")
+    assert ctx.record.findings[0].code == "loader-bound"
 
 
 def test_a_dead_loader_process_is_an_error_and_not_a_hang(tmp_path):

@@ -81,7 +81,7 @@ def test_skipped_updates_in_the_timed_window_are_flagged_or_fail(tmp_path):
     scaler.begin()
     train(4)
     scaler.end()
-    assert "skipped 1 of 4 updates" in ctx.record.warnings[0]
+    assert "skipped 1 of 4 updates" in ctx.record.findings[0].evidence
     scaler.begin()
     train(3)
     with pytest.raises(UnsoundError, match="skipped every update"):

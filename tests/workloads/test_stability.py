@@ -47,4 +47,4 @@ def test_fp16_loss_stays_finite_and_updates_are_not_skipped(name, tmp_path):
         scaler.begin()
         assert all(math.isfinite(next(steps).loss) for _ in range(STEPS))
         scaler.end()
-    assert ctx.record.warnings == []
+    assert ctx.record.findings == []

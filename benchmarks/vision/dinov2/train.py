@@ -6,10 +6,7 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from appliance.worker.data import Tensors, ram_batches
-from appliance.worker.jpeg import Crop, jpeg_batches
-from appliance.worker.training import Trainer, adamw, frozen
-from appliance.workload import Context, Step
+from appliance.workload import Context, Crop, Step, Tensors, Trainer, adamw, frozen, jpeg_batches, ram_batches
 from benchmarks.vision.dinov2.losses import dino_loss, ibot_loss, koleo_loss, targets_from
 from benchmarks.vision.dinov2.model import Network, Shape
 
