@@ -31,7 +31,7 @@ class Validate(BaseModel):
     benchmarks: list[Benchmark]
 
 
-class Address(BaseModel):
+class StoreAddress(BaseModel):
     host: str
     port: int
 
@@ -43,7 +43,7 @@ class Place(BaseModel):
     world_size: int
     nodes: int
     meeting: str  # a file on one node, else a prefix in the store at `store`
-    store: Address | None = None
+    store: StoreAddress | None = None
     limit_s: float  # for the whole job
 
     @property

@@ -23,7 +23,7 @@ MICRO = 1e6  # hwmon gives microwatts and hertz, and millidegrees
 
 
 @dataclass(frozen=True)
-class Gpu:
+class AmdGpu:
     device: Device
     card: Path
     listed_links: int | None = None  # xGMI links, by KFD
@@ -125,12 +125,12 @@ class AmdBackend:
         names = [device.uuid if all_named else device.index for device in known]
         return {visibility.ROCR: ",".join(map(str, names)), visibility.HIP: None, visibility.CUDA: None}
 
-    def _find(self) -> list[Gpu]:
+    def _find(self) -> list[AmdGpu]:
         """The nodes that ROCr would take, numbered as it numbers them."""
         if not may_open(sysfs.at("/dev/kfd")):
             self.notes.append("/dev/kfd is missing or may not be opened, so no AMD GPU is listed.")
             return []
-        gpus: list[Gpu] = []
+        gpus: list[AmdGpu] = []
         for node in sysfs.matching(sysfs.at(NODES)):
             properties = node_properties(node)
             render = f"/dev/dri/renderD{properties.get('drm_render_minor')}"
@@ -149,7 +149,7 @@ class AmdBackend:
             gpus.append(gpu)
         return gpus
 
-    def _metrics(self, gpu: Gpu) -> gpu_metrics.GpuMetrics:
+    def _metrics(self, gpu: AmdGpu) -> gpu_metrics.GpuMetrics:
         try:
             return gpu_metrics.read(gpu.card)
         except gpu_metrics.UnknownTable as error:
@@ -202,7 +202,7 @@ def _links(node: Path, architecture: str | None) -> tuple[int | None, tuple[str,
     return len(cards), cards
 
 
-def _describe(node: Path, properties: dict[str, int], index: int) -> Gpu:
+def _describe(node: Path, properties: dict[str, int], index: int) -> AmdGpu:
     card, address, later_partition = _locate(properties)
     mode = (sysfs.text(card / "current_compute_partition") or "").lower()
     partition = None if mode == "spx" else mode or ("unknown" if later_partition else None)
@@ -233,7 +233,7 @@ def _describe(node: Path, properties: dict[str, int], index: int) -> Gpu:
         linked_to=linked_to,
     )
     # An MI250's board is no full mesh, so its GPUs differ in their number of neighbours.
-    return Gpu(device, card, None if pci_id in SHARED_METER_IDS else links)
+    return AmdGpu(device, card, None if pci_id in SHARED_METER_IDS else links)
 
 
 def _architecture(version: int | None) -> str | None:

@@ -36,7 +36,7 @@ VGPU_MODEL = re.compile(r"-\d+[ABCQ]$")  # L40S-8C
 
 
 @dataclass(frozen=True)
-class Gpu:
+class NvidiaGpu:
     device: Device
     own: Handle
     card: Handle  # the same as `own`, except for a MIG slice
@@ -52,7 +52,7 @@ class NvidiaBackend:
         self.nvml = Nvml(self.notes)
         self.driver: str | None = None
         self.empty_mig_cards: list[Device] = []
-        self._idle: list[Gpu] = []  # those cards, whose health can still be read
+        self._idle: list[NvidiaGpu] = []  # those cards, whose health can still be read
         self._settings = visibility.user_settings()
         cards = self._find_cards() if self.nvml.started else []
         gpus = [gpu for card in cards for gpu in card]
@@ -103,7 +103,7 @@ class NvidiaBackend:
         ]
         return {visibility.CUDA: ",".join(map(str, names)), visibility.ORDER: "PCI_BUS_ID"}
 
-    def _find_cards(self) -> list[list[Gpu]]:
+    def _find_cards(self) -> list[list[NvidiaGpu]]:
         self.driver = self.nvml.call("NVML", "nvmlSystemGetDriverVersion") or None
         count = self.nvml.call("NVML", "nvmlDeviceGetCount") or 0
         spare_indices = itertools.count(count)
@@ -117,7 +117,7 @@ class NvidiaBackend:
                 cards.append(self._split(Handle(self.nvml, raw, f"GPU {index}"), index, spare_indices))
         return cards
 
-    def _split(self, card: Handle, index: int, spare_indices: Iterator[int]) -> list[Gpu]:
+    def _split(self, card: Handle, index: int, spare_indices: Iterator[int]) -> list[NvidiaGpu]:
         """The card itself, or its MIG slices: the first under its index, the rest after the last card."""
         whole = _describe(self.nvml, card, index, self.driver)
         mode = card.get("MigMode", ordinary=(NOT_SUPPORTED,))
@@ -129,8 +129,8 @@ class NvidiaBackend:
         ]
         handles = [raw for raw in handles if raw is not None]
         if not enabled and not handles:
-            return [Gpu(whole.model_copy(update={"memory_mib": _total_mib(card)}), card, card)]
-        slices: list[Gpu] = []
+            return [NvidiaGpu(whole.model_copy(update={"memory_mib": _total_mib(card)}), card, card)]
+        slices: list[NvidiaGpu] = []
         for raw in handles:
             number = next(spare_indices) if slices else index
             own = Handle(self.nvml, raw, f"GPU {number}")
@@ -138,7 +138,7 @@ class NvidiaBackend:
                 slices.append(gpu)
         if not slices:
             self.empty_mig_cards.append(whole)
-            self._idle.append(Gpu(whole, card, card))
+            self._idle.append(NvidiaGpu(whole, card, card))
             self.left_out.append(LeftOutGpu(index=index, cause="no-mig-slice"))
             self.notes.append(f"{whole.label} is left out: it is in MIG mode and has no usable slice.")
         return slices
@@ -187,7 +187,7 @@ def _describe(nvml: Nvml, card: Handle, index: int, driver: str | None) -> Devic
     )
 
 
-def _describe_slice(own: Handle, index: int, card: Handle, whole: Device) -> Gpu | None:
+def _describe_slice(own: Handle, index: int, card: Handle, whole: Device) -> NvidiaGpu | None:
     uuid = own.text("UUID")
     if uuid is None:  # CUDA has no other name for a slice
         return None
@@ -201,10 +201,12 @@ def _describe_slice(own: Handle, index: int, card: Handle, whole: Device) -> Gpu
         "partition": "mig",
     }
     instances = own.get("GpuInstanceId", ordinary=None), own.get("ComputeInstanceId", ordinary=None)
-    return Gpu(whole.model_copy(update=details), own, card, f"MIG-{whole.uuid}/{instances[0]}/{instances[1]}")
+    return NvidiaGpu(
+        whole.model_copy(update=details), own, card, f"MIG-{whole.uuid}/{instances[0]}/{instances[1]}"
+    )
 
 
-def _read(nvml: Nvml, gpu: Gpu) -> Reading:
+def _read(nvml: Nvml, gpu: NvidiaGpu) -> Reading:
     card, device = gpu.card, gpu.device
     whole = device.partition is None
     energy_mj = card.positive("TotalEnergyConsumption") if whole else None

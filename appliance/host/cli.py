@@ -102,7 +102,7 @@ def run(
     """Run bench in a container with the host's GPUs, and bring the results back."""
     from appliance.host.address import addresses
     from appliance.host.arguments import Arguments
-    from appliance.host.devices import Gpus
+    from appliance.host.devices import GpuRequest
     from appliance.host.environment import container_variables
     from appliance.host.files import files_to_fetch, files_to_send, results_folder
     from appliance.host.images import Choice
@@ -119,7 +119,7 @@ def run(
         arguments=arguments,
         choice=Choice(image, registry, tag),
         vendor=vendor,
-        gpus=None if gpus is None else Gpus.parse(gpus),
+        gpus=None if gpus is None else GpuRequest.parse(gpus),
         output=output,
         inputs=sent,
         environment=environment,

@@ -21,7 +21,7 @@ UNLIMITED_MEMLOCK = Ulimit(name="memlock", soft=-1, hard=-1)
 
 
 @dataclass
-class Spec:
+class ContainerSpec:
     name: str
     """The name of both the container and its volume."""
     image: str

@@ -7,7 +7,7 @@ from docker.types import DeviceRequest
 
 from appliance.errors import NotReadyError, UsageError
 from appliance.hardware.visibility import ROCR
-from appliance.host.container import Spec
+from appliance.host.container import ContainerSpec
 from appliance.host.engine import Engine
 from appliance.host.problems import NO_KFD
 from appliance.host.survey import Survey
@@ -22,14 +22,14 @@ GPU_ID = r"[0-9]+(:[0-9]+)?|(GPU|MIG)-[0-9A-Za-z/-]+"
 
 
 @dataclass(frozen=True)
-class Gpus:
+class GpuRequest:
     """The first `count` GPUs, or the `chosen` ones. If neither is given, all of them."""
 
     count: int | None = None
     chosen: tuple[str, ...] = ()
 
     @classmethod
-    def parse(cls, text: str | None) -> "Gpus":
+    def parse(cls, text: str | None) -> "GpuRequest":
         value = "all" if text is None else text.strip('"')  # docker needs device=0,1 in quotes
         if value == "all":
             return cls()
@@ -49,7 +49,7 @@ class Gpus:
         return list(self.chosen or map(str, range(self.count or 0))) or ["all"]
 
 
-def pass_nvidia(spec: Spec, engine: Engine, gpus: Gpus) -> None:
+def pass_nvidia(spec: ContainerSpec, engine: Engine, gpus: GpuRequest) -> None:
     names = [f"{CDI_KIND}={one}" for one in gpus.ids]
     if engine.podman and engine.podman < FIRST_PODMAN_WITH_CDI:
         raise NotReadyError(
@@ -65,17 +65,17 @@ def pass_nvidia(spec: Spec, engine: Engine, gpus: Gpus) -> None:
         spec.gpus = DeviceRequest(count=gpus.count or -1, capabilities=[["gpu"]])
 
 
-def pass_amd(spec: Spec, host: Survey | None, gpus: Gpus) -> None:
+def pass_amd(spec: ContainerSpec, host: Survey | None, gpus: GpuRequest) -> None:
     """Pass every AMD render node and let ROCm choose, since only ROCm knows how it numbers the GPUs."""
     if host is None or KFD not in host.nodes:
         spec.devices += [KFD, "/dev/dri"]
     else:
         _pass_nodes(spec, {KFD: host.nodes[KFD]} | host.under("/dev/dri/"))
-    if gpus != Gpus():
+    if gpus != GpuRequest():
         spec.environment[ROCR] = ",".join(gpus.ids)
 
 
-def check_amd(host: Survey, gpus: Gpus) -> None:
+def check_amd(host: Survey, gpus: GpuRequest) -> None:
     if KFD not in host.nodes:
         raise NotReadyError(NO_KFD)
     # ROCm would take an index that it does not have as the end of the list, and run on fewer GPUs.
@@ -84,20 +84,20 @@ def check_amd(host: Survey, gpus: Gpus) -> None:
         raise UsageError(f"--gpus asks for GPU {missing[0]}, and the host has no more than {most} AMD GPUs.")
 
 
-def pass_infiniband(spec: Spec, host: Survey | None) -> None:
+def pass_infiniband(spec: ContainerSpec, host: Survey | None) -> None:
     if host and (nodes := host.under("/dev/infiniband/")):
         _pass_nodes(spec, nodes)
         spec.capabilities.append("IPC_LOCK")
 
 
-def keep_groups_if_rootless(spec: Spec, engine: Engine) -> None:
+def keep_groups_if_rootless(spec: ContainerSpec, engine: Engine) -> None:
     """Under rootless Podman a group's number means another group, so the user's own groups are kept."""
     if engine.podman and engine.rootless and spec.devices:
         spec.groups = []
         spec.annotations |= KEEP_GROUPS
 
 
-def _pass_nodes(spec: Spec, nodes: dict[str, int]) -> None:
+def _pass_nodes(spec: ContainerSpec, nodes: dict[str, int]) -> None:
     spec.devices += nodes
     # By number: a group's name would be looked up in the image, where `render` means nothing.
     spec.groups = sorted({*spec.groups, *(str(group) for group in nodes.values() if group)}, key=int)

@@ -8,8 +8,8 @@ from docker.errors import APIError
 
 from appliance.errors import BenchError, NotReadyError
 from appliance.host import devices, images, labels
-from appliance.host.container import Spec, remove_with_volume, scratch_name
-from appliance.host.devices import Gpus
+from appliance.host.container import ContainerSpec, remove_with_volume, scratch_name
+from appliance.host.devices import GpuRequest
 from appliance.host.engine import Engine, connect
 from appliance.host.fleet import Host
 from appliance.host.images import Choice
@@ -49,7 +49,7 @@ def _findings(engine: Engine, choice: Choice, vendor: str | None) -> Iterator[Fi
             raise images.no_vendor(facts)
         variant = images.variant_for(vendor, facts)
         if vendor == "rocm" and facts:
-            devices.check_amd(facts, Gpus())
+            devices.check_amd(facts, GpuRequest())
         yield "GPUs", f"{_cards(facts)}; the image to use is {variant}"
     except BenchError as error:
         yield "GPUs", error
@@ -84,12 +84,12 @@ def _cards(facts: Survey | None) -> str:
 def _trial(engine: Engine, image: str, vendor: str, facts: Survey | None) -> str | BenchError:
     """Only starting a container shows whether the engine can pass the GPUs."""
     name = scratch_name()
-    spec = Spec(name, image, ["--version"], labels.marks(name), labels.marks(name), {}, "none", 64)
+    spec = ContainerSpec(name, image, ["--version"], labels.marks(name), labels.marks(name), {}, "none", 64)
     try:
         if vendor == "rocm":
-            devices.pass_amd(spec, facts, Gpus())
+            devices.pass_amd(spec, facts, GpuRequest())
         elif vendor != "cpu":
-            devices.pass_nvidia(spec, engine, Gpus())
+            devices.pass_nvidia(spec, engine, GpuRequest())
         devices.keep_groups_if_rootless(spec, engine)
         spec.create(engine)
         engine.api.start(name)

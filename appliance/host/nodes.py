@@ -14,7 +14,7 @@ from appliance.results.store import latest_run
 PORT = 29400
 
 
-class Nodes:
+class NodeGroup:
     """No node starts until all are ready, and those that did start are stopped if another cannot."""
 
     def __init__(self, count: int, arguments: Arguments, output: Path) -> None:

@@ -7,9 +7,9 @@ from appliance.errors import NotReadyError, UsageError
 from appliance.hardware.machine import HOSTNAME_VARIABLE
 from appliance.host import devices, images, labels
 from appliance.host.arguments import Arguments
-from appliance.host.container import Spec
+from appliance.host.container import ContainerSpec
 from appliance.host.delivery import check_writable, resume_mark
-from appliance.host.devices import Gpus
+from appliance.host.devices import GpuRequest
 from appliance.host.engine import Engine, Json
 from appliance.host.files import HomeFile
 from appliance.host.fleet import Host
@@ -28,7 +28,7 @@ class Request:
     arguments: Arguments
     choice: Choice
     vendor: str | None
-    gpus: Gpus | None
+    gpus: GpuRequest | None
     output: Path
     inputs: dict[str, Path]
     environment: dict[str, str]
@@ -44,8 +44,8 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Plan:
-    spec: Spec
+class HostPlan:
+    spec: ContainerSpec
     survey: Survey | None
     resumed: Path | None
 
@@ -79,14 +79,14 @@ def earlier_run(
     )
 
 
-def make_plan(engine: Engine, request: Request, host: Host, arguments: Arguments) -> Plan:
+def make_plan(engine: Engine, request: Request, host: Host, arguments: Arguments) -> HostPlan:
     resumed = earlier_run(
         request, host, arguments, request.environment.get(HOSTNAME_VARIABLE, engine.hostname)
     )
     if resumed and arguments.has("--run-name") and arguments.value("--nodes") in (None, "1"):
         arguments = arguments.with_value("--run-name", resumed.name)  # it may have the host's name added
     reference, image, vendor, facts = _image(engine, request, host)
-    name, gpus = labels.new_name(), request.gpus or Gpus()
+    name, gpus = labels.new_name(), request.gpus or GpuRequest()
     if vendor == "cpu" and arguments.measures:
         arguments = arguments.with_default("--device", "cpu")
     known = {HOSTNAME_VARIABLE: engine.hostname, DIGEST_VARIABLE: image and images.digest(reference, image)}
@@ -96,7 +96,7 @@ def make_plan(engine: Engine, request: Request, host: Host, arguments: Arguments
         labels.SUBFOLDER: arguments.subfolder.parts and arguments.subfolder,
         labels.RESUMES: resumed and resume_mark(resumed),
     }
-    spec = Spec(
+    spec = ContainerSpec(
         name=name,
         image=reference,
         arguments=list(arguments.words),
@@ -125,7 +125,7 @@ def make_plan(engine: Engine, request: Request, host: Host, arguments: Arguments
         if storage and image and not request.dry_run:
             check_storage(engine, reference, storage)
         spec.lock_memory = may_lock_memory(engine, reference) if image else not engine.rootless
-    return Plan(spec, facts, resumed)
+    return HostPlan(spec, facts, resumed)
 
 
 def _image(engine: Engine, request: Request, host: Host) -> tuple[str, Json | None, str, Survey | None]:
@@ -175,7 +175,7 @@ def _vendor(engine: Engine, request: Request, facts: Survey | None, named: Json 
     return vendor or "cpu"
 
 
-def check_gpus_free(engine: Engine, spec: Spec) -> None:
+def check_gpus_free(engine: Engine, spec: ContainerSpec) -> None:
     """Two runs on one GPU would both give wrong figures. A run outlives a bench-host that was killed."""
     if labels.GPUS not in spec.labels:
         return

@@ -19,9 +19,9 @@ from appliance.host.engine import Engine, assumed, connect
 from appliance.host.environment import with_cluster_key
 from appliance.host.files import HomeFile
 from appliance.host.fleet import Host, gravest, hosts_at, on_all
-from appliance.host.nodes import Nodes
+from appliance.host.nodes import NodeGroup
 from appliance.host.output import STDOUT, HostOutput, write
-from appliance.host.plan import Plan, Request, check_gpus_free, make_plan
+from appliance.host.plan import HostPlan, Request, check_gpus_free, make_plan
 from appliance.host.problems import ENGINE_ERRORS, Unreachable
 from appliance.host.watch import watch
 from appliance.results.store import RESULT_FILE
@@ -30,7 +30,7 @@ from appliance.results.store import RESULT_FILE
 def run(addresses: Sequence[Address], request: Request) -> int:
     if len(addresses) > 1 and request.arguments.value("--nodes") not in (None, "1"):
         request = replace(request, multi_node=True)
-    nodes = Nodes(len(addresses), request.arguments, request.output) if request.multi_node else None
+    nodes = NodeGroup(len(addresses), request.arguments, request.output) if request.multi_node else None
     request = with_cluster_key(request)
     hosts = hosts_at(addresses)
     gathering = len(hosts) > 1 and request.arguments.has("--json") and not request.dry_run
@@ -70,7 +70,7 @@ def _document(host: Host) -> object:
 
 
 class _Runs:
-    def __init__(self, request: Request, nodes: Nodes | None, *, several: bool) -> None:
+    def __init__(self, request: Request, nodes: NodeGroup | None, *, several: bool) -> None:
         self._request, self._nodes, self._several = request, nodes, several
         self.delivered: dict[int, list[Path]] = {}
         """The run folders that have come home, by their host's rank."""
@@ -142,7 +142,7 @@ class _Runs:
     def _signals(self, host: Host) -> list[int]:
         return list(host.signals) or ([signal.SIGTERM] if self._nodes and self._nodes.failed.is_set() else [])
 
-    def _start(self, engine: Engine, plan: Plan, host: Host) -> None:
+    def _start(self, engine: Engine, plan: HostPlan, host: Host) -> None:
         """A missing toolkit or device shows only at the start, when the container exists."""
         spec = plan.spec
         inputs = {f"{INPUTS[1:]}/{name}": path for name, path in self._request.inputs.items()}

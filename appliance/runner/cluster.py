@@ -14,7 +14,7 @@ from typing import Any, Self
 from appliance.cluster_key import KEY_VARIABLE, ClusterKey, cluster_key, given_key, key_file
 from appliance.errors import NotReadyError, UsageError
 from appliance.masking import masked_text
-from appliance.protocol import Address, Refusal, RelayTask, RunIdentity
+from appliance.protocol import Refusal, RelayTask, RunIdentity, StoreAddress
 from appliance.runner import network
 from appliance.runner.image import image_kind
 from appliance.runner.options import Nodes
@@ -60,7 +60,7 @@ class Cluster:
         notice: Callable[[str], None] = lambda _: None,
     ) -> None:
         self.nodes = nodes
-        self.store: Address | None = None  # where this node's ranks meet the others, once it has joined
+        self.store: StoreAddress | None = None  # where this node's ranks meet the others, once it has joined
         self.gone: dict[int, str] = {}  # by node, what became of it
         self._pool, self._notice = pool, notice
         self._key = key_of_this_node()
@@ -252,7 +252,7 @@ class Cluster:
     def _hear(self, news: dict[str, Any]) -> None:
         self._ready_s = self._ready_s or time.monotonic()
         if port := news.get("store_port"):
-            self.store = Address(host=network.LOOPBACK_ADDRESS, port=port)
+            self.store = StoreAddress(host=network.LOOPBACK_ADDRESS, port=port)
         if "turned_away" in news:
             self._note_turned_away(news["turned_away"], Refusal.model_validate(news["refusal"]))
         elif "refusal" in news:

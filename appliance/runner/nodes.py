@@ -22,7 +22,7 @@ ARRIVAL_LIMIT_S = 600.0
 MAX_DIFFERENCES = 8
 
 
-class Hello(BaseModel):
+class NodeHello(BaseModel):
     machine: Machine
     software: Software
     terms: dict[str, str]  # what all nodes must have alike
@@ -44,7 +44,7 @@ class Fleet:
         """Meet the other nodes. `plan` then holds what they have settled."""
         self.cluster, self.nodes = cluster, cluster.nodes
         shared = [job for job in plan.jobs if job.benchmark.plan == "nodes"]
-        mine = Hello(
+        mine = NodeHello(
             machine=plan.machine,
             software=plan.software,
             terms=_terms(plan, shared),
@@ -53,7 +53,7 @@ class Fleet:
             smaller={job.benchmark.name: job.smaller for job in shared if job.smaller},
         )
         met = cluster.meet(mine.model_dump(mode="json"), plan.options.timeout_s or ARRIVAL_LIMIT_S)
-        self._hellos = [Hello.model_validate(hello) for hello in met]
+        self._hellos = [NodeHello.model_validate(hello) for hello in met]
         if differences := list(_differences(self._hellos)):
             raise UsageError(
                 "The nodes differ, so none starts:\n  " + "\n  ".join(differences[:MAX_DIFFERENCES])
@@ -200,7 +200,7 @@ def _terms(plan: Plan, shared: Sequence[Job]) -> dict[str, str]:
     return {key: str(value) for key, value in terms.items() if value not in (None, "")}
 
 
-def _differences(hellos: Sequence[Hello]) -> Iterator[str]:
+def _differences(hellos: Sequence[NodeHello]) -> Iterator[str]:
     for key in dict.fromkeys(key for hello in hellos for key in hello.terms):
         holders = defaultdict(list)
         for node, hello in enumerate(hellos):

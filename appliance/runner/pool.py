@@ -35,7 +35,7 @@ DROPPED_ENV = ("NVIDIA_TF32_OVERRIDE", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "ONED
 
 
 @dataclass(frozen=True)
-class Hello:
+class ServerHello:
     cuda: str | None  # what torch was built for
     rocm: str | None
     scratch: str
@@ -59,7 +59,7 @@ class Pool:
     def __exit__(self, *_: object) -> None:
         self._stop_server()
 
-    def ready(self) -> Hello:
+    def ready(self) -> ServerHello:
         """Start the server unless it is running."""
         if self._server is not None:
             self._pump(0)
@@ -119,7 +119,7 @@ class Pool:
             self._pump(POLL_S)
         return done()
 
-    def _start_server(self) -> Hello:
+    def _start_server(self) -> ServerHello:
         if importlib.util.find_spec("torch") is None:
             raise NotReadyError(
                 "PyTorch is not installed. In the checkout, run `make run`, or `pip install '.[workloads]'`."
@@ -142,7 +142,7 @@ class Pool:
                     start_new_session=True,
                 )
             if answer := self._answer(START_LIMIT_S, interruptible=True):
-                return Hello(**answer)
+                return ServerHello(**answer)
             self._stop_server()
             output.seek(0)
             last = output.read().decode(errors="replace").strip().rpartition("\n")[2] or "it gave no reason"

@@ -7,7 +7,7 @@ from importlib import metadata
 from appliance import __version__
 from appliance.results.model import Software
 from appliance.runner.image import image_digest, image_kind
-from appliance.runner.pool import Hello
+from appliance.runner.pool import ServerHello
 from appliance.version import commit
 
 # The packages that bear on a figure.
@@ -17,7 +17,7 @@ RELEVANT = re.compile(
 )
 
 
-def describe_software(hello: Hello | None) -> Software:
+def describe_software(hello: ServerHello | None) -> Software:
     packages: dict[str, str] = {}
     for distribution in metadata.distributions():
         name = (distribution.metadata["Name"] or "").lower().replace("_", "-")

@@ -51,12 +51,12 @@ def jpeg_batches(
 
     Call it before building the model, so that the processes are forked while the worker is small.
     """
-    loader = _Loader(ctx, crops, photo_files(ctx.scratch, files, file_size, ctx.cpus))
+    loader = _JpegLoader(ctx, crops, photo_files(ctx.scratch, files, file_size, ctx.cpus))
     ctx.watchers.append(loader)
     return loader.batches()
 
 
-class _Loader:
+class _JpegLoader:
     def __init__(self, ctx: Context, crops: Sequence[Crop], files: list[Path]) -> None:
         self._ctx = ctx
         self._rings = [_shared(PREFETCH, c.count, ctx.batch_size, c.size, c.size, 3) for c in crops]

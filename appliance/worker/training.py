@@ -79,7 +79,7 @@ def frozen(ctx: Context, build: Callable[[], Model]) -> Model:
     return build_model(ctx, build).eval().requires_grad_(False)
 
 
-class Engine(Protocol):
+class TrainingEngine(Protocol):
     """What differs between the strategies."""
 
     module: Any  # to be called in the model's place
@@ -108,7 +108,7 @@ class Trainer(Generic[Model]):
         trained = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
         self.optimizer = optimizer(trained)
         engine = ZeroEngine if ctx.strategy in ZERO_STRATEGIES else _TorchEngine
-        self._engine: Engine = engine(ctx, self.model, self.optimizer, max_grad_norm)
+        self._engine: TrainingEngine = engine(ctx, self.model, self.optimizer, max_grad_norm)
         ctx.record.strategy = ctx.strategy or "single"
 
     def update(self, loss_of: Callable[[Model, Batch], Tensor], *batches: Batch) -> Tensor:

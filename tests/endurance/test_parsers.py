@@ -18,7 +18,7 @@ from appliance.hardware.visibility import listed
 from appliance.host.address import addresses
 from appliance.host.archive import unpack
 from appliance.host.arguments import Arguments
-from appliance.host.devices import Gpus
+from appliance.host.devices import GpuRequest
 from appliance.host.survey import parse
 from appliance.judge.compare import compare
 from appliance.judge.spec.model import load_spec
@@ -78,7 +78,7 @@ CARDS = [Device(kind="cuda", index=n, uuid=f"GPU-ab{n}") for n in range(3)]
 WORDS = {
     "0,GPU-ab1": lambda text: choose(CARDS, text),
     "2,GPU-ab0,1": lambda text: listed(text, CARDS, [(card.uuid, card) for card in CARDS], "stop"),
-    "device=0,GPU-ab1": Gpus.parse,
+    "device=0,GPU-ab1": GpuRequest.parse,
     "ssh://me@a:22/run/docker.sock,tcp://b:2376": addresses,
     "run --output /results/a --nodes=2": lambda text: Arguments.parse(text.split()).value("--nodes"),
     "pci 0x030200 0x10de 0x2330\ndriver 580.65\nnode /dev/kfd 44 none\n": lambda text: parse(

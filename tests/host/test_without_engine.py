@@ -12,8 +12,8 @@ from appliance.errors import NotReadyError, UsageError
 from appliance.host import devices, images
 from appliance.host.address import Address
 from appliance.host.arguments import Arguments
-from appliance.host.container import Spec
-from appliance.host.devices import Gpus
+from appliance.host.container import ContainerSpec
+from appliance.host.devices import GpuRequest
 from appliance.host.engine import assumed
 from appliance.host.fleet import gravest
 from appliance.host.images import Choice
@@ -82,9 +82,9 @@ def test_both_vendors_need_a_choice_and_only_amds_nodes_are_passed(local, machin
 def test_more_amd_gpus_than_the_host_has_are_refused(local, machine):
     machine.amd_card(partitions=2)
     machine.write("/dev/dri", {"renderD130": ""})  # an MI300X has nodes for partitions that are not in use
-    devices.check_amd(survey(local), Gpus(count=2))
+    devices.check_amd(survey(local), GpuRequest(count=2))
     with pytest.raises(UsageError, match="no more than 2"):
-        devices.check_amd(survey(local), Gpus(count=3))
+        devices.check_amd(survey(local), GpuRequest(count=3))
 
 
 @pytest.mark.parametrize(
@@ -99,8 +99,8 @@ def test_more_amd_gpus_than_the_host_has_are_refused(local, machine):
 def test_cdi_is_used_on_podman_and_where_docker_lists_the_devices(local, version, listed, gpus, expected):
     local.info = {"DiscoveredDevices": [{"Source": "cdi", "ID": f"nvidia.com/gpu={one}"} for one in listed]}
     local.version = {"Components": [{"Name": "Podman Engine" if version else "Engine", "Version": version}]}
-    spec = Spec("name", "image", [], {}, {}, {}, "none", 64)
-    devices.pass_nvidia(spec, local, Gpus.parse(gpus))
+    spec = ContainerSpec("name", "image", [], {}, {}, {}, "none", 64)
+    devices.pass_nvidia(spec, local, GpuRequest.parse(gpus))
     assert f"/inputs {expected} --mount" in spec.command_line(local, {})
     assert (spec.gpus["Driver"] == "cdi") == expected.startswith("--device")
     assert spec.devices == []
@@ -120,7 +120,7 @@ def test_rootless_podman_keeps_the_users_groups_for_an_amd_card(local, name, opt
         {"SecurityOptions": options},
     )
     local.api.create_volume, local.api.create_container = Mock(), Mock()
-    spec = Spec("name", "image", [], {}, {}, {}, "none", 64, devices=["/dev/kfd"], groups=["993"])
+    spec = ContainerSpec("name", "image", [], {}, {}, {}, "none", 64, devices=["/dev/kfd"], groups=["993"])
     devices.keep_groups_if_rootless(spec, local)
     spec.create(local)
     sent = local.api.create_container.call_args.kwargs["host_config"]

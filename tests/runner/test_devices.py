@@ -12,7 +12,7 @@ from appliance.results.trace import Failure
 from appliance.runner.devices import find_devices
 from appliance.runner.fit import precision_for, why_skipped
 from appliance.runner.options import Options
-from appliance.runner.pool import Hello
+from appliance.runner.pool import ServerHello
 from appliance.runner.shared_memory import jobs_without_room
 from tests.hardware.fakes import Sysroot, h100, install_nvml
 
@@ -31,7 +31,7 @@ class Torch:
         self.fresh, self.answer = False, answer
 
     def ready(self):
-        return Hello(cuda="13.0", rocm=None, scratch="")
+        return ServerHello(cuda="13.0", rocm=None, scratch="")
 
     def run(self, tasks, _):
         return [
