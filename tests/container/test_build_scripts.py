@@ -102,6 +102,7 @@ def test_every_documented_command_that_passes_gpus_has_its_flags():
     for command in commands:
         assert "--shm-size 8g" in command
         assert "--nodes" not in command or "--ulimit memlock=-1" in command
+        assert "--nodes" not in command or "-e BENCH_CLUSTER_KEY " in command
 
 
 def publish(index, name, version, files):

@@ -194,3 +194,29 @@ def test_a_node_with_another_key_exits_2_and_no_file_has_the_runs_key(tmp_path):
     key_file = tmp_path / "home-config/bench/cluster-key"
     key = key_file.read_bytes().strip()
     assert [path for path in tmp_path.rglob("*") if path.is_file() and key in path.read_bytes()] == [key_file]
+
+
+def test_a_name_that_means_loopback_on_node_0_is_listened_for_on_its_default_route(tmp_path, namespaces):
+    """Debian gives a machine's own name the address 127.0.1.1. Node 0 has one more, which stays shut."""
+    for words in (
+        ("route", "add", "default", "via", "10.9.0.2"),
+        ("address", "add", "10.8.0.1/24", "dev", "cable"),
+    ):
+        subprocess.run([*namespaces[0], "ip", *words], check=True)
+    prefixes = []
+    for prefix, address in zip(namespaces, ("127.0.1.1", "10.9.0.1"), strict=True):
+        (tmp_path / address).write_text(f"127.0.0.1 localhost\n{address} gpu0\n")
+        own_hosts = ("sh", "-ec", 'mount --bind "$0" /etc/hosts; exec "$@"', tmp_path / address)
+        prefixes.append((*prefix, "unshare", "--mount", *own_hosts))
+    config = write_config(tmp_path, job={"plan": "nodes", "params": {"train": True}})
+    flags = ("--config", config, "--nodes", 2, "--rendezvous", "gpu0:29500", "--node-rank")
+
+    def listening():
+        sockets = subprocess.check_output([*namespaces[0], "ss", "-Hltn", "sport = :29500"], text=True)
+        return {line.split()[3] for line in sockets.splitlines()}
+
+    first = start_run(tmp_path, *flags, 0, prefix=prefixes[0])
+    wait_until(lambda: len(listening()) > 1 or first.process.poll() is not None)
+    seen = listening()
+    second = run(tmp_path, *flags, 1, prefix=prefixes[1])
+    assert (first.finish().code, second.code, seen) == (0, 0, {"127.0.1.1:29500", "10.9.0.1:29500"})
