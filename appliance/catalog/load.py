@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from appliance.catalog.family import SUFFIXES, Axes, family_by_name, family_of_matrix
 from appliance.catalog.model import NAME_PATTERN, TINY_TIMING, Benchmark, CatalogFile, Entry, Size, Timing
-from appliance.catalog.params import filled_in, variables_in, with_numbers
+from appliance.catalog.params import variables_in, with_numbers
 from appliance.catalog.yaml_file import read_yaml
 from appliance.errors import UsageError, explain, nearest
 
@@ -22,13 +22,6 @@ EVERYTHING = "all"
 OF_THE_FULL_MODEL = ("parameters", "gflop_per_item", "bytes_per_item")
 USUAL_DEVICES = 8  # assumed by commands that do not look at the machine
 MAX_ROWS = 2000  # of one file. The built-in catalog has about 150.
-
-
-class BenchmarkWithVariables(Benchmark):
-    """A benchmark whose params refer to the environment. Its fingerprint covers the variables' values."""
-
-    def fingerprint(self) -> str:
-        return Benchmark.fingerprint(self.model_copy(update={"params": filled_in(self.params)}))
 
 
 @dataclass
@@ -57,7 +50,7 @@ class Catalog:
             if entry.tiny.params:
                 values |= dict.fromkeys(OF_THE_FULL_MODEL)
         values["params"] = with_numbers(values["params"])
-        return (BenchmarkWithVariables if variables_in(values["params"]) else Benchmark)(**values)
+        return Benchmark(**values)
 
 
 def load_catalog(

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
+from appliance.catalog.params import filled_in
+
 Size = Literal["full", "tiny"]
 Plan = Literal["each", "all", "nodes"]
 Strategy = Literal["ddp", "fsdp", "fsdp-offload", "zero1", "zero2", "zero3", "tensor"]
@@ -223,9 +225,9 @@ class Benchmark(Section):
         return {"workload": self.file.name if self.file else self.workload} | self.model_dump(include=keys)
 
     def fingerprint(self) -> str:
-        """Equal for two benchmarks that do the same work. It covers the text of a user's own file."""
+        """Equal for two benchmarks that do the same work. It covers a user's file and variables."""
         text = self.file.read_bytes().replace(b"\r\n", b"\n") if self.file else b""
-        return fingerprint_of(self.definition(), text)
+        return fingerprint_of(self.definition() | {"params": filled_in(self.params)}, text)
 
 
 def fingerprint_of(definition: dict[str, Any], file_text: bytes = b"") -> str:
