@@ -1,39 +1,52 @@
 """Writes the tables of checks into docs/checks.md: `python -m scripts.checks_page`."""
 
+import inspect
 from collections import defaultdict
 from pathlib import Path
 
-from appliance.judge.rules.table import SECTIONS, Rule
+from appliance.judge.rules.engine import in_order
+from appliance.judge.rules.registry import SPEC, Rule
 from scripts.benchmarks_page import table
 
 PAGE = Path(__file__).parents[1] / "docs/checks.md"
-START = (
-    "<!-- `python -m scripts.checks_page` writes these tables from appliance/judge/qualify/table.py. -->\n\n"
-)
+START = "<!-- `python -m scripts.checks_page` writes these tables from appliance/judge/rules. -->\n\n"
 END = "\n<!-- The tables end. -->\n"
+SECTIONS = {
+    "run": "The run",
+    "speed": "Speed",
+    "gpus": "Each GPU and its links",
+    "network": "The network",
+    "host": "The host",
+    "order": "The order",
+    "fleet": "A fleet",
+}
+SHARED_SECTIONS = {"storage": "run", "links": "speed", "folder": "fleet"}
+NEEDS = {"snapshot": "no load", "no-load": "`bench check`", "load": "a run", "samples": "samples"}
 
 
 def checks_table() -> str:
-    return "\n".join(f"## {title}\n\n{_section(rules)}" for title, rules in SECTIONS.items())
+    sections = defaultdict(list)
+    for rule in {one.rule.name: one.rule for one in in_order()}.values():
+        sections[SECTIONS[_section(rule)]].append(_line(rule))
+    return "\n".join(f"## {title}\n\n{table(sections[title])}" for title in SECTIONS.values())
 
 
-def _section(rules: dict[str, Rule]) -> str:
-    """Checks that have the same rule share a line."""
-    names = defaultdict(list)
-    for name, rule in rules.items():
-        names[rule].append(f"`{name}`")
-    return table(
-        [
-            {
-                "Check": ", ".join(same),
-                "Fails on": rule.fails_on,
-                "Otherwise": rule.otherwise,
-                "Limit from": rule.source,
-                "After a FAIL": f"`{rule.action}`: {rule.remedy}" if rule.remedy else "",
-            }
-            for rule, same in names.items()
-        ]
-    )
+def _section(rule: Rule) -> str:
+    if rule.scope in ("fleet", "rerun"):
+        return "fleet"
+    if rule.source == SPEC and rule.needs == "snapshot" and "." in rule.name:
+        return "order"
+    return SHARED_SECTIONS.get(rule.component, rule.component)
+
+
+def _line(rule: Rule) -> dict[str, str]:
+    return {
+        "Check": f"`{rule.name}`",
+        "Rule": " ".join((inspect.getdoc(rule.function) or "").split()),
+        "Needs": NEEDS[rule.needs],
+        "Limit from": rule.source,
+        "After a FAIL": f"`{rule.action}`: {rule.remedy}" if rule.remedy else "",
+    }
 
 
 def with_table(page: str) -> str:

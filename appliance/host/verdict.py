@@ -10,7 +10,9 @@ from appliance.errors import UsageError
 from appliance.host.files import local_path
 from appliance.host.fleet import Host
 from appliance.host.plan import Request
-from appliance.judge.model import EXIT_CODES, Verdict, check, outcome
+from appliance.judge.model import EXIT_CODES, Verdict, outcome
+from appliance.judge.rules.node_count import node_count
+from appliance.judge.rules.registry import Ruling
 from appliance.judge.spec.model import Spec, load_spec
 from appliance.judge.verdict.findings import findings_of, gravest_findings_first
 from appliance.judge.verdict.qualify import load_baseline, qualify
@@ -62,7 +64,7 @@ def _with_failed_hosts(
             message = f"{host.address.folder} ended with exit code {host.code}"
         else:
             continue
-        checks.append(check("nodes", "INCONCLUSIVE", message, "Mend that host, and run it again."))
+        checks.append(node_count.check(Ruling("INCONCLUSIVE", message, "Mend that host, and run it again.")))
     if not checks:
         return verdict
     every = [*checks, *verdict.checks]

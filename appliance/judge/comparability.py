@@ -7,7 +7,7 @@ from typing import Any
 
 from appliance.catalog.model import WITHOUT_TF32
 from appliance.catalog.params import MASKED_HASH, is_masked, variables_in
-from appliance.results.model import Part, Result, Row
+from appliance.results.model import Part, Result, Row, Software
 from appliance.words import counted
 
 MAX_KEYS = 3  # of a definition, named in one reason
@@ -167,3 +167,7 @@ def differences(base: Result, other: Result) -> list[Difference]:
 
 def distinct(values: Iterable[object]) -> str | None:
     return ", ".join(sorted({str(value) for value in values if value})) or None
+
+
+def nccl_version(software: Software) -> str | None:
+    return next((v for name, v in software.packages.items() if name.startswith("nvidia-nccl")), None)

@@ -30,8 +30,8 @@ from appliance.judge.ratio import (
     repeats_to_settle,
     verdict,
 )
-from appliance.judge.standard import is_toy
 from appliance.results.model import Part, Result, Row
+from appliance.results.nodes import node_runs
 from appliance.results.warnings import WarningCode
 from appliance.words import counted, some
 
@@ -221,7 +221,7 @@ def _slow_gpus(
     base: Row, other: Row, base_run: Result, other_run: Result, margin_pct: float
 ) -> list[SlowGpu]:
     """One slow GPU among eight hardly moves the row's mean. One that was as far behind before is no news."""
-    now = {} if is_toy(other) else _by_card(other, other_run)
+    now = _by_card(other, other_run)
     if not any(standing.slow for _, standing in now.values()):
         return []
     before, found = _by_card(base, base_run), []
@@ -235,7 +235,7 @@ def _slow_gpus(
 def _by_card(row: Row, run: Result) -> dict[object, tuple[Device, Standing]]:
     listed = {gpu.index: gpu for gpu in run.machine.gpus}
     found: dict[object, tuple[Device, Standing]] = {}
-    for index, standing in standings(row, run.machine.gpus).items():
+    for index, standing in standings(row, run.machine.gpus, run.rows).items():
         gpu = listed.get(index) or Device(kind=run.settings.device or "cuda", index=index)
         found[(gpu.uuid, gpu.partition and index) if gpu.uuid else index] = gpu, standing
     return found
@@ -353,7 +353,7 @@ def _notes(base: Result, other: Result, comparable: Sequence[RowComparison]) -> 
             notes.append(f"{result.name} does not name its GPU.")
         if result.status != "complete":
             notes.append(f"{result.name} did not finish.")
-        if len(result.nodes) > 1:
+        if len(node_runs(result)) > 1:
             notes.append(f"{result.name} has several nodes: its single-node rows are node 0's.")
     if base.settings.size == other.settings.size == "tiny":
         notes.append("These are tiny rows, which say nothing about full-size work.")

@@ -1,24 +1,25 @@
 """Reads a run folder into its nodes, with every row worked out again from its raw samples."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from appliance import __version__
 from appliance.errors import UsageError
-from appliance.hardware.health import GpuHealth, Health
-from appliance.hardware.model import Device, Telemetry
+from appliance.hardware.health import GpuHealth, Health, Port, Snapshot
+from appliance.hardware.model import Device, Machine, Telemetry
 from appliance.results import older
 from appliance.results.details import endurance
 from appliance.results.figures import fill_row
 from appliance.results.jobs import lacked_shared_memory, never_fitted
-from appliance.results.model import DeviceResult, Result, Row, UnfinishedSoak
+from appliance.results.model import DeviceResult, Result, Row, Settings, Software, UnfinishedSoak
 from appliance.results.nodes import NodeRun, node_runs
 from appliance.results.score import failure_rate, total_score
 from appliance.results.store import load_result, load_traces, result_path
@@ -47,6 +48,13 @@ ROW_FIELDS = (
 )
 # Another release may have worked these out otherwise. Its run is judged by our own, from the samples.
 STATISTICS = ("ci95", "sem_pct")
+# What a rule may need.
+EvidenceKind = Literal[
+    "snapshot",  # the inventory and the health counters, which `bench check` has too
+    "no-load",  # a snapshot with no run behind it, which only `bench check` has
+    "load",  # a run's result: its rows, and their telemetry
+    "samples",  # a run's raw samples, which only `qualify` and `watch` read
+]
 WORKER_FIELDS = ("device", "status", "perf", "ci95", "measured_s")
 
 
@@ -62,11 +70,40 @@ class RowEvidence:
 
 
 @dataclass(frozen=True)
+class Baseline:
+    """What is kept of a known-good run, to hold others to it."""
+
+    hardware: str
+    slowest: dict[str, tuple[float, str]]  # by row: its slowest GPU's rate, and its work
+    idle: tuple[str, ...] = ()  # the rows that it ran, and whose rates the host held down
+
+
+@dataclass(frozen=True)
 class NodeEvidence(NodeRun):
     """A node's part of a run, as the rules read it."""
 
     run: Path = Path()
     rows: dict[str, RowEvidence] = field(default_factory=dict)  # the jobs between nodes included
+    has: tuple[EvidenceKind, ...] = ("snapshot", "load")
+    baseline: Baseline | None = None
+
+    @property
+    def hardware(self) -> str:
+        """Its GPUs in words, such as "8 x NVIDIA H200"."""
+        models = Counter("CPU worker" if self.on_cpu else gpu.model or "unknown GPU" for gpu in self.devices)
+        return (
+            ", ".join(f"{count} x {name}" for name, count in sorted(models.items())) or "an unknown machine"
+        )
+
+    @property
+    def ports(self) -> list[Port] | None:
+        """Its RDMA ports at the end of the run. None if they were not read."""
+        last = self.health[-1].after if self.health else None
+        return last.ports if last else None
+
+    @property
+    def jobs_between_nodes(self) -> list[Row]:
+        return [one.row for one in self.rows.values() if one.row.plan == "nodes" and one.row.perf]
 
     def workers(self, row: Row, device: Device | None = None) -> list[DeviceResult]:
         """Those of a row that ran on this node."""
@@ -84,23 +121,23 @@ class NodeEvidence(NodeRun):
 
     def windows(self, gpu: Device) -> list[tuple[str, Telemetry]]:
         """For each attempt at a row: its name, and the GPU's telemetry in its timed window."""
-        return [
-            (row.name, worker.telemetry)
-            for row, workers in self.workers_by_attempt()
-            for worker in workers
-            if worker.device == gpu.index and worker.telemetry
-        ]
+        return self._windows[gpu.index]
+
+    @cached_property
+    def _windows(self) -> dict[int, list[tuple[str, Telemetry]]]:
+        found = defaultdict(list)
+        for row, workers in self.workers_by_attempt():
+            for worker in workers:
+                if worker.telemetry:
+                    found[worker.device].append((row.name, worker.telemetry))
+        return found
 
     def snapshots(self, gpu: Device) -> list[tuple[GpuHealth, GpuHealth, float]]:
         """For each segment: the GPU before, the GPU after, and the seconds between."""
-        found, unread = [], GpuHealth(device=gpu.index)
-        for segment in self.health:
-            before, after = (
-                next((one for one in (snapshot.gpus if snapshot else ()) if one.device == gpu.index), unread)
-                for snapshot in (segment.before, segment.after)
-            )
-            found.append((before, after, self._length_s(segment)))
-        return found
+        return [
+            (gpu_in(segment.before, gpu.index), gpu_in(segment.after, gpu.index), self._length_s(segment))
+            for segment in self.health
+        ]
 
     def _length_s(self, segment: Health) -> float:
         """A wall clock can step, so where it is the only clock, the rows' own lengths bound it."""
@@ -120,15 +157,33 @@ class NodeEvidence(NodeRun):
         return sum(length_s(row) + BETWEEN_ROWS_S for row in self.attempts())
 
 
+def gpu_in(snapshot: Snapshot | None, index: int) -> GpuHealth:
+    """A GPU's state in a snapshot. All of it is unknown if the snapshot lacks that GPU."""
+    found = next((one for one in (snapshot.gpus if snapshot else ()) if one.device == index), None)
+    return found or GpuHealth(device=index)
+
+
 def read_nodes(run: Path) -> list[NodeEvidence]:
     """The nodes of a run folder, with each row worked out again from its samples."""
     result, folder = load_result(run), result_path(run).parent
-    return _nodes(result, run, lambda row: _examine(row, folder, result))
+    nodes = _nodes(result, run, lambda row: _examine(row, folder, result))
+    return [replace(node, has=(*node.has, "samples")) for node in nodes]
 
 
 def stated_nodes(result: Result) -> list[NodeEvidence]:
     """The nodes of a result, with each row as the result states it. No samples are read."""
     return _nodes(result, Path(result.name), _as_stated)
+
+
+def bare_result(machine: Machine, **parts: Any) -> Result:
+    """A result that has only a machine and the given `parts`, for judging those outside a run."""
+    kind = machine.gpus[0].kind if machine.gpus else None
+    settings = Settings(device=kind, devices=[gpu.index for gpu in machine.gpus], size="full", benchmarks=[])
+    software = Software(bench=__version__)
+    result = Result(
+        name="", status="complete", started=None, settings=settings, machine=Machine(), software=software
+    )
+    return result.model_copy(update=parts | {"machine": machine})  # validation would take it for a stored one
 
 
 def _nodes(result: Result, run: Path, examine: Callable[[Row], RowEvidence]) -> list[NodeEvidence]:

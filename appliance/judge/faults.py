@@ -1,20 +1,40 @@
 """The faults that every view of a run shows first."""
 
 from appliance.judge.evidence import stated_nodes
-from appliance.judge.model import Finding
+from appliance.judge.model import Check, Finding
+from appliance.judge.rules.engine import RULES, checks_in_scope, node_checks
 from appliance.judge.spec.model import Spec
 from appliance.judge.verdict.findings import findings_of, gravest_findings_first
 from appliance.judge.verdict.node import judge_node
+from appliance.judge.verdict.qualify import fleet_of
 from appliance.results.model import Result
 
 
 def faults(result: Result) -> list[Finding]:
-    """The faults that `qualify` finds with no spec, slow rates included, the gravest first."""
-    nodes, found = stated_nodes(result), []
-    for node in nodes:
-        checks = judge_node(node, Spec()).checks
-        failed = [
-            one for one in checks if one.status == "FAIL" and (one.name, one.action) != ("rows", "rerun")
-        ]
-        found += findings_of(failed, f"node {node.rank}" if len(nodes) > 1 else None)
-    return gravest_findings_first([one for one in found if one.is_fault])
+    """The faults that `qualify` finds with no spec, slow rates included, the gravest first.
+
+    Each has only the checks that fail. A row that merely crashed is no fault: views show it as failed.
+    """
+    nodes, spec = stated_nodes(result), Spec()
+    checks: dict[str | None, list[Check]]
+    if len(nodes) == 1:
+        checks = {None: node_checks(nodes[0], spec, only_failures=True)}
+    else:
+        fleet = fleet_of([judge_node(node, spec, only_failures=True) for node in nodes], spec)
+        of_fleet = checks_in_scope("fleet", fleet)
+        checks = {
+            f"node {node.rank}": [*node.checks, *(one for one in of_fleet if one.node == name)]
+            for name, node in fleet.nodes.items()
+        }
+    found = (
+        finding
+        for name, own in checks.items()
+        for finding in findings_of([one for one in own if one.status == "FAIL"], name)
+    )
+    return gravest_findings_first(
+        [one for one in found if one.is_fault and not all(map(_is_crash, one.checks))]
+    )
+
+
+def _is_crash(one: Check) -> bool:
+    return RULES[one.name].component == "run" and one.action == "rerun"

@@ -2,7 +2,7 @@
 
 import re
 
-from appliance.hardware.model import Device
+from appliance.hardware.model import Device, Machine
 from appliance.hardware.pci import LANE_GBIT_S
 from appliance.hardware.peaks import card_of, whole_card
 
@@ -31,10 +31,14 @@ def is_in_a_slot(gpu: Device) -> bool:
     return form_of(gpu) == "pcie" or not is_datacentre(gpu)
 
 
-def is_virtual(gpu: Device) -> bool:
-    """A slice or a virtual function, which sees only some of its card's sensors and links."""
+def is_virtual_function(gpu: Device) -> bool:
     card = card_of(gpu)
-    return gpu.partition is not None or bool(card and card.virtual)
+    return bool(card and card.virtual)
+
+
+def is_virtual(gpu: Device) -> bool:
+    """Whether it is a slice or a virtual function, which sees only some of its card's sensors and links."""
+    return gpu.partition is not None or is_virtual_function(gpu)
 
 
 def is_fully_monitored(gpu: Device) -> bool:
@@ -51,3 +55,20 @@ def board_links(gpu: Device) -> int | None:
 def pcie_gb_s(generation: int | None, width: int | None) -> float | None:
     """What a link carries each way, after line encoding."""
     return LANE_GBIT_S[generation] * width / 8 if generation in LANE_GBIT_S and width else None
+
+
+def path_kind(machine: Machine, first: Device, second: Device) -> tuple[str, int] | None:
+    """What joins two GPUs, with the number of links if they have any. None if that was not recorded."""
+    bus = {gpu.address: gpu for gpu in machine.bus_gpus or ()}
+    one, other = bus.get(first.pci_address or ""), bus.get(second.pci_address or "")
+    if first.linked_to and (links := first.linked_to.count(second.pci_address or "")):
+        return "link", links
+    if not (one and other and one.bridges and other.bridges):
+        return None
+    if one.bridges[:2] == other.bridges[:2]:
+        return "switch", 0
+    if one.bridges[0] == other.bridges[0]:
+        return "root complex", 0
+    if one.numa_node is None or other.numa_node is None:
+        return None
+    return ("socket" if one.numa_node == other.numa_node else "sockets"), 0

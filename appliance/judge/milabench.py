@@ -19,7 +19,7 @@ RELATIONS: list[tuple[str, Relation, str]] = [
         "other-unit",
         "milabench's molecules have had about 14 atoms since September 2024, and ours 18",
     ),
-    ("dlrm", "other-unit", "milabench's snapshot-ups have about 50 indices, and ours 100"),
+    ("dlrm", "other-unit", "milabench's look-ups have about 50 indices, and ours 100"),
     (
         "fp32 tf32 fp16 bf16",
         "same-work",

@@ -10,21 +10,23 @@ from pydantic import Field, JsonValue
 from appliance import __version__
 from appliance.hardware.health import KernelLine
 from appliance.hardware.model import Board, Device
-from appliance.judge.kinds import is_in_a_slot
-from appliance.judge.rules.table import CHECKS, IN_A_SLOT, Action, Component, Rule
 from appliance.results.model import Part
 from appliance.results.search import UnreadRun
 from appliance.version import commit
 
 Outcome = Literal["PASS", "FAIL", "INCONCLUSIVE"]
 Status = Literal["FAIL", "INCONCLUSIVE", "NOTE", "NOT_CHECKED", "PASS", "NOT_APPLICABLE"]  # gravest first
+# The gravest first. A reboot also resets every GPU.
+Action = Literal["replace", "reboot", "reset", "cooling", "power", "cabling", "configure", "rerun"]
+# What a check is about when it names no GPU and no port.
+Component = Literal["gpus", "links", "network", "storage", "host", "run", "fleet", "folder"]
 DECIDING = ("FAIL", "INCONCLUSIVE")
 EXIT_CODES = {"PASS": 0, "FAIL": 1, "INCONCLUSIVE": 4}
 Value = float | str | None
 
 
 class GpuIdentity(Part):
-    """Enough to find the card in the rack."""
+    """A GPU, with enough to find its card in the rack."""
 
     index: int
     model: str | None = None
@@ -42,14 +44,6 @@ class Subject(NamedTuple):
     component: Literal["gpu", "port"] | Component
     gpu: GpuIdentity | None = None
     port: str | None = None
-
-
-class Cause(NamedTuple):
-    """The likeliest reason why a rate was low."""
-
-    text: str
-    action: Action
-    gpu: Device | None = None  # the one that held up a job
 
 
 class Check(Part):
@@ -137,7 +131,7 @@ class ClaimedCounter(Part):
     gpu: int | None
     port: str | None
     sitting: int
-    """1, and one more for each `--resume`. A reboot between segments clears most counters."""
+    """The run's segment: 1, and one more for each `--resume`. A reboot between two clears most counters."""
     before: bool | int | float | None
     after: bool | int | float | None
 
@@ -241,45 +235,6 @@ class Verdict(Part):
 def outcome(checks: Iterable[Check]) -> Outcome:
     statuses = {check.status for check in checks}
     return "FAIL" if "FAIL" in statuses else "INCONCLUSIVE" if "INCONCLUSIVE" in statuses else "PASS"
-
-
-def check(
-    name: str,
-    status: Status,
-    message: str,
-    next_step: str | None = None,
-    *,
-    on: Device | None = None,
-    row: str | None = None,
-    measured: Value = None,
-    limit: Value = None,
-    cause: Cause | str | None = None,
-    port: str | None = None,
-    action: Action | None = None,
-) -> Check:
-    """A check `on` a device starts with its label. One that passed has no next step and no action."""
-    rule, known = CHECKS.get(name, Rule()), cause if isinstance(cause, Cause) else None
-    if status == "FAIL":
-        next_step, action = next_step or rule.remedy, known.action if known else action or rule.action
-    elif status == "INCONCLUSIVE":
-        action = "rerun"
-    if on and next_step and is_in_a_slot(on):
-        next_step = IN_A_SLOT.get(next_step, next_step)
-    return Check(
-        name=name,
-        status=status,
-        message=f"{on.label}: {message}" if on else message,
-        detail=message if on else None,
-        row=row,
-        gpu=identity_of(on) if on else None,
-        port=port,
-        measured=measured,
-        limit=limit,
-        cause=cause.text if isinstance(cause, Cause) else cause,
-        suspect=identity_of(known.gpu) if known and known.gpu else None,
-        next_step=None if status == "PASS" else next_step,
-        action=None if status == "PASS" else action,
-    )
 
 
 def identity_of(gpu: Device) -> GpuIdentity:

@@ -15,6 +15,7 @@ from appliance.judge.ratio import Noise, interval, verdict
 from appliance.judge.serving import LOOSE, SERVING, TIGHT, LatencyLimits, family_of, meets, total_rate
 from appliance.judge.shared_rows import SharedRows, measured_rows, on_every_node, shared_rows
 from appliance.results.model import Result
+from appliance.results.nodes import node_runs
 
 PRETRAINING = "pretraining"  # the tag
 # In order of preference. Where every offer is a cluster, the job over its nodes also prices its network.
@@ -89,9 +90,8 @@ def rank(results: Sequence[Result], prices: Sequence[float]) -> Ranking:
 
 
 def gpus_present(result: Result) -> int:
-    """On all nodes, whether or not they ran."""
-    others = [node.machine for node in result.nodes if node.rank != result.settings.node_rank]
-    return sum(map(_gpus_in, (result.machine, *others)))
+    """The number of GPUs on all nodes, whether or not they ran."""
+    return sum(_gpus_in(node.machine) for node in node_runs(result))
 
 
 def _gpus_in(machine: Machine) -> int:
@@ -110,7 +110,7 @@ def _cheapest(
 ) -> Cost | NoCost:
     own = {row.name for row in measured_rows(result, tag)}
     if not own:
-        lacks_nodes = (result.settings.nodes or 1) > max(len(result.nodes), 1)
+        lacks_nodes = (result.settings.nodes or 1) > len(node_runs(result))
         return "other-nodes-unknown" if lacks_nodes else "no-rows"
     if not (shared := [name for name in names if name in own]):
         return "no-shared-row"

@@ -8,6 +8,7 @@ from typing import Literal
 from appliance.judge.comparability import mismatch
 from appliance.judge.serving import UNIT, total_rate
 from appliance.results.model import Result, Row
+from appliance.results.nodes import node_runs
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,7 @@ def on_every_node(result: Result, name: str) -> list[Row]:
     """The measurements that add up to the whole run's rate. Empty if any is missing or failed."""
     rows = [row for row in result.rows if row.name == name][:1]
     if rows and rows[0].plan != "nodes":
-        others = [node for node in result.nodes if node.rank != result.settings.node_rank]
-        rows += [row for node in others for row in node.rows if row.name == name]
+        rows = [row for node in node_runs(result) for row in node.stored_rows if row.name == name]
         if len(rows) != (result.settings.nodes or 1):
             return []
     return rows if all(total_rate(row, result) for row in rows) else []

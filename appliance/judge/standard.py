@@ -1,5 +1,6 @@
 """Whether a row ran as its release defined it, and what kind of row it is."""
 
+from collections import defaultdict
 from functools import cache
 
 from appliance.catalog.load import Catalog, load_catalog
@@ -123,6 +124,15 @@ def trial(node: NodeEvidence, row: Row) -> str | None:
     return None
 
 
+def trial_rows(node: NodeEvidence) -> dict[str, list[str]]:
+    """The names of the rows that are trials, by what makes them so."""
+    found = defaultdict(list)
+    for name, evidence in node.rows.items():
+        if evidence.row.status != "skipped" and (why := trial(node, evidence.row)):
+            found[why].append(name)
+    return found
+
+
 def _least_share(node: NodeEvidence, row: Row) -> float:
     """Of a row's usual length. `--burn` may shorten the burns alike, down to a minute in all."""
     asked_s, usual_s = node.result.settings.burn_s, _usual_burn_s(release_of(node))
@@ -140,8 +150,8 @@ def obstacle(node: NodeEvidence, row: Row, *, accept_trial: bool) -> str | None:
     return None if accept_trial else trial(node, row)
 
 
-def is_beyond(node: NodeEvidence, name: str, reason: str | None = None) -> bool:
-    """Whether the hardware cannot run a row of the suite, so its absence is no gap. `reason` is unused."""
+def is_beyond(node: NodeEvidence, name: str) -> bool:
+    """Whether the hardware cannot run a row of the suite, so its absence is no gap."""
     entry = catalog().entries[name]
     sliced = any(device.partition == "mig" for device in node.devices)
     if entry.plan == "nodes" and ((node.result.settings.nodes or 1) < 2 or sliced):

@@ -1,6 +1,7 @@
 """The nodes of a run. `node_runs` is the one way to walk them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from appliance.hardware.health import Health
 from appliance.hardware.model import Device, Machine
@@ -56,7 +57,7 @@ class NodeRun:
     def on_cpu(self) -> bool:
         return self.result.settings.device == "cpu"
 
-    @property
+    @cached_property
     def devices(self) -> list[Device]:
         """Its GPUs, or the CPU workers that stand in for them."""
         if self.on_cpu:

@@ -9,7 +9,6 @@ import re
 import sys
 from pathlib import Path
 
-from appliance.judge.qualify.table import CHECKS
 from typer.main import get_command
 
 import appliance
@@ -17,6 +16,7 @@ from appliance import workload
 from appliance.catalog.load import load_catalog
 from appliance.cli.main import app as bench
 from appliance.host.cli import app as bench_host
+from appliance.judge.rules.engine import RULES
 from appliance.report.spreadsheet import COLUMNS
 from appliance.results.warnings import WarningCode
 from tests.interface import releases
@@ -74,7 +74,7 @@ def words():
     yield from (f"row {name}" for name in catalog.entries)
     yield from (f"tag {tag}" for entry in catalog.entries.values() for tag in entry.tags)
     yield from (f"finding {code}" for code in WarningCode)
-    yield from (f"check {name}" for name in CHECKS)
+    yield from (f"check {name}" for name in RULES)
     yield from (f"column {name}" for name in COLUMNS)
     yield from (f"variable {name}" for name in variables())
 

@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from appliance.hardware.model import Device
+from appliance.judge.identity import DAY_S
 from appliance.judge.watch.records import RunRecord, Stack, Work
 from appliance.judge.watch.regressions import judge_rates
-from appliance.judge.watch.timeline import DAY_S, timeline_of
+from appliance.judge.watch.timeline import timeline_of
 
 NIGHTS, GPUS = 60, 8
 
@@ -34,18 +35,18 @@ def fleet(dice, nodes=16, rows=20, jobs=4, nights=NIGHTS, noise=0.01, shared=0.0
         rates = array("d", levels[node] * (1 + noise * errors))
         stack, sems = Stack(None, None, "0", None), array("f", [0.2] * len(rates))
         return RunRecord(
-            Path(),
-            0,
-            night * DAY_S,
-            f"node{node}",
-            True,
-            False,
-            (),
-            stack,
-            cards[node],
-            measured,
-            rates,
-            sems,
+            folder=Path(),
+            rank=0,
+            started_s=night * DAY_S,
+            hostname=f"node{node}",
+            complete=True,
+            has_failed_row=False,
+            row_names=(),
+            stack=stack,
+            gpus=cards[node],
+            measured=measured,
+            rates=rates,
+            sems_pct=sems,
         )
 
     return [[run(night, node) for node in range(nodes)] for night in range(nights)]

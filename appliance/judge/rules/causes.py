@@ -6,10 +6,9 @@ from statistics import median
 from appliance.hardware.model import Device, Telemetry
 from appliance.judge import standard
 from appliance.judge.evidence import NodeEvidence
-from appliance.judge.model import Cause
+from appliance.judge.rules.counters import POWER_SLACK
 from appliance.judge.rules.host import slow_link_settings
-from appliance.judge.rules.memory import POWER_SLACK
-from appliance.judge.rules.readings import GpuReadings
+from appliance.judge.rules.registry import Cause
 from appliance.results.model import Row
 from appliance.results.pace import busy_pct
 
@@ -20,7 +19,7 @@ HOTTER_C = 10
 
 
 def cause_of(node: NodeEvidence, row: Row, gpu: Device | None) -> Cause | None:
-    """A job, for which `gpu` is None, goes at the pace of its slowest GPU, so any may be the cause."""
+    """The likeliest cause of a low rate. `gpu` is None for a job, which any of its GPUs may hold up."""
     if gpu:
         return next(_causes(node, row, gpu), None)
     each = [(one, cause) for one in node.devices if (cause := cause_of(node, row, one))]
@@ -67,9 +66,9 @@ def _causes(node: NodeEvidence, row: Row, gpu: Device) -> Iterator[Cause]:
     link = Cause(f"a narrow link: PCIe Gen{own.pcie_generation or '?'} x{own.pcie_width or '?'}", "cabling")
     if narrow and (standard.is_host_bound(row) or row.plan != "each"):
         yield link
-    watched = GpuReadings(gpu, node.snapshots(gpu))
-    limit_w = min(watched.seen("power_limit_w"), default=0)
-    default_w = max(watched.seen("default_power_limit_w"), default=0)
+    states = [state for before, after, _ in node.snapshots(gpu) for state in (before, after)]
+    limit_w = min((one.power_limit_w for one in states if one.power_limit_w is not None), default=0)
+    default_w = max((one.default_power_limit_w or 0 for one in states), default=0)
     if 0 < limit_w < POWER_SLACK * default_w:
         yield Cause(f"power: its limit is {limit_w:g} W of {default_w:g}{clocks}", "configure")
     if low_clock and hot_c and hot_c >= (others("max_temperature_c") or hot_c) + HOTTER_C:

@@ -9,8 +9,12 @@ from typing import NamedTuple
 
 from appliance.hardware.model import Device
 from appliance.judge import standard
+from appliance.judge.claim_evidence import ClaimEvidence
 from appliance.judge.evidence import NodeEvidence
-from appliance.judge.model import Check, check
+from appliance.judge.model import Check
+from appliance.judge.rules.registry import RetestPlan, Rule, Ruling
+from appliance.judge.rules.remedies import NO_SECOND_CHANCE
+from appliance.judge.spec.model import Spec
 from appliance.words import some
 
 MUST_HAVE_DIGESTS = "digests"  # a tag
@@ -30,7 +34,7 @@ class Answer(NamedTuple):
 
 
 def answers_of(node: NodeEvidence) -> list[Answer]:
-    """Of every attempt, so that a later good one clears nothing."""
+    """The digests of every attempt, so that a later good one clears nothing."""
     software = node.result.software
     versions = repr(
         (software.bench, software.commit, software.cuda, software.rocm, sorted(software.packages.items()))
@@ -57,7 +61,25 @@ def answers_of(node: NodeEvidence) -> list[Answer]:
     return found
 
 
-def missing_digest_checks(node: NodeEvidence) -> Iterator[Check]:
+def _needs_other_runs(run: ClaimEvidence, one: Check) -> bool:
+    """Whether one node lacks a majority against an odd digest. `configure` means that its GPUs agree."""
+    return one.action == "configure" or len(run.settings.devices) < 3
+
+
+@Rule(
+    "digests",
+    "node",
+    "load",
+    NO_SECOND_CHANCE,
+    wrong_answer=True,
+    spoils_baseline=True,
+    retest=RetestPlan("burn", needs_other_runs=_needs_other_runs),
+)
+def digests(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
+    """FAIL if a GPU's [digest](soaks.md#digests) differs from that of most other GPUs with the same model and
+    software, in the node or the fleet. INCONCLUSIVE if no digest has a majority, as between two GPUs, or if
+    one is missing.
+    """
     for name, evidence in node.rows.items():
         row = evidence.row
         if not standard.tagged(name, MUST_HAVE_DIGESTS) or standard.trial(node, row):
@@ -65,18 +87,22 @@ def missing_digest_checks(node: NodeEvidence) -> Iterator[Check]:
         for worker in node.workers(row):
             if worker.status == "ok" and not (worker.digests and worker.digests.values):
                 gpu = node.device(worker.device)
-                yield check(
-                    "digests", "INCONCLUSIVE", f"{name} left no digest", "Run it again.", on=gpu, row=name
-                )
+                yield Ruling("INCONCLUSIVE", f"{name} left no digest", "Run it again.", on=gpu, row=name)
+    yield from _vote([answers_of(node)])[0]
 
 
 def digest_checks(nodes: Sequence[Sequence[Answer]]) -> list[list[Check]]:
-    """For each node. Every GPU has one vote for each digest that it gave."""
+    """For each node, the checks from a vote among the GPUs of all of them."""
+    return [[digests.check(ruling) for ruling in own] for own in _vote(nodes)]
+
+
+def _vote(nodes: Sequence[Sequence[Answer]]) -> list[list[Ruling]]:
+    """The rulings for each node. Every GPU has one vote for each digest that it gave."""
     groups: dict[object, dict[int, list[Answer]]] = defaultdict(lambda: defaultdict(list))
     for place, answers in enumerate(nodes):
         for answer in dict.fromkeys(answers):
             groups[answer.peers][place].append(answer)
-    found: list[list[Check]] = [[] for _ in nodes]
+    found: list[list[Ruling]] = [[] for _ in nodes]
     compared: list[list[str]] = [[] for _ in nodes]
     for by_node in groups.values():
         votes = Counter(answer.digest for answers in by_node.values() for answer in answers)
@@ -98,7 +124,7 @@ def _usual(votes: Counter[str | None]) -> str | None:
     return digest if count > rest[0][1] and 2 * count > votes.total() - 1 else None
 
 
-def _odd_ones(answers: Sequence[Answer], votes: Counter[str | None], usual: str | None) -> Iterator[Check]:
+def _odd_ones(answers: Sequence[Answer], votes: Counter[str | None], usual: str | None) -> Iterator[Ruling]:
     """`answers` are one node's."""
     alike = len(answers) > 1 and len({answer.digest for answer in answers}) == 1
     for row, _, gpu, digest in answers:
@@ -107,8 +133,7 @@ def _odd_ones(answers: Sequence[Answer], votes: Counter[str | None], usual: str 
         what = f"{row} gave the digest {digest}" if digest else f"{row} gave another digest in every repeat"
         if usual is not None:
             message = f"{what}, where {votes[usual]} of its model and software gave {usual}"
-            yield check(
-                "digests",
+            yield Ruling(
                 "FAIL",
                 message,
                 WHOLE_NODE if alike else None,
@@ -120,14 +145,12 @@ def _odd_ones(answers: Sequence[Answer], votes: Counter[str | None], usual: str 
             )
         else:
             why = "no digest has a majority among its like" if digest else "the software may be the cause"
-            yield check(
-                "digests", "INCONCLUSIVE", f"{what}; {why}", MORE_GPUS, on=gpu, row=row, measured=digest
-            )
+            yield Ruling("INCONCLUSIVE", f"{what}; {why}", MORE_GPUS, on=gpu, row=row, measured=digest)
 
 
-def _summary(answers: Sequence[Answer], compared_rows: Sequence[str]) -> Check:
+def _summary(answers: Sequence[Answer], compared_rows: Sequence[str]) -> Ruling:
     if compared_rows:
         rows = some(list(dict.fromkeys(compared_rows)))
-        return check("digests", "PASS", f"GPUs of one model and software gave the same bits in {rows}")
+        return Ruling("PASS", f"GPUs of one model and software gave the same bits in {rows}")
     why = "no other GPU of this model ran the same software" if answers else "no row has digests"
-    return check("digests", "NOT_CHECKED", why)
+    return Ruling("NOT_CHECKED", why)

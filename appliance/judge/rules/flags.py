@@ -1,10 +1,13 @@
 """Checks of the faults that the driver itself has flagged: Xids, recovery actions and the like."""
 
 from appliance.hardware.xids import MEANINGS
+from appliance.judge.claim_evidence import ClaimEvidence
 from appliance.judge.kinds import is_fully_monitored
-from appliance.judge.model import Check, Status
-from appliance.judge.rules.readings import GpuChecks, GpuReadings
-from appliance.judge.rules.table import REBOOT, REPLACE, RESET, Action
+from appliance.judge.model import Action, Status
+from appliance.judge.rules.presence import lost
+from appliance.judge.rules.readings import GpuReadings
+from appliance.judge.rules.registry import DCGM, NVIDIA, RetestPlan, Rule, Ruling
+from appliance.judge.rules.remedies import REBOOT, REPLACE, RESET
 
 FATAL_XIDS = (46, 48, 62, 64, 74, 79, 95, 109, 110, 119, 120, 136, 140, 143, 154, 155, 156, 158)
 NVLINK5_XIDS = range(144, 151)  # only some subcodes are fatal, and NVML gives none
@@ -22,97 +25,119 @@ FABRIC_STATES = {
     "in-progress": "its registration with the fabric manager is unfinished",
     "failed": "its registration with the fabric manager failed",
 }
-FLAGS = GpuChecks()
 
 
-@FLAGS.add
-def _lost(one: GpuReadings) -> Check | None:
-    return one.says("lost", "FAIL", "it fell off the bus") if any(one.seen("lost")) else None
+@lost.also("gpu", "snapshot")
+def lost_in_the_run(one: GpuReadings) -> Ruling | None:
+    return one.says("FAIL", "it fell off the bus") if any(one.seen("lost")) else None
 
 
-@FLAGS.add
-def _driver(one: GpuReadings) -> Check | None:
+@Rule("driver", "gpu", "snapshot")
+def driver(one: GpuReadings) -> Ruling | None:
+    """INCONCLUSIVE if a call to the driver hung, or ended in an error."""
     next_step = "Read the host's `dmesg`, and run again."
     if any(one.seen("hung")):
-        return one.says("driver", "INCONCLUSIVE", "a call to the driver hung", next_step)
+        return one.says("INCONCLUSIVE", "a call to the driver hung", next_step)
     if failed := one.last("failed_queries"):
-        return one.says(
-            "driver", "INCONCLUSIVE", f"the driver gave an error for {', '.join(failed)}", next_step
-        )
+        return one.says("INCONCLUSIVE", f"the driver gave an error for {', '.join(failed)}", next_step)
     return None
 
 
-@FLAGS.add
-def _recovery_action(one: GpuReadings) -> Check | None:
-    name, asked = "recovery-action", one.seen("recovery_action")
+@Rule("recovery-action", "gpu", "snapshot", RESET, "reset", source=DCGM, vendors=NVIDIA)
+def recovery_action(one: GpuReadings) -> Ruling | None:
+    """FAIL if the driver asks for a reset, a reboot or a drain."""
+    asked = one.seen("recovery_action")
     if "reboot" in asked:
-        return one.says(name, "FAIL", "the driver asks for a reboot", REBOOT, "reboot", action="reboot")
+        return one.says("FAIL", "the driver asks for a reboot", REBOOT, "reboot", action="reboot")
     if "drain" in asked:
-        return one.says(name, "FAIL", "the driver asks for it to be drained of work and reset", None, "drain")
+        return one.says("FAIL", "the driver asks for it to be drained of work and reset", None, "drain")
     if "reset" in asked:
-        return one.says(name, "FAIL", "the driver asks for a reset", None, "reset")
-    if one.gpu.kind != "cuda":
-        return None
-    return one.says(name, "PASS", "the driver asks for no recovery") if asked else one.untold(name)
+        return one.says("FAIL", "the driver asks for a reset", None, "reset")
+    return one.says("PASS", "the driver asks for no recovery") if asked else one.untold()
 
 
-@FLAGS.add
-def _fabric(one: GpuReadings) -> Check | None:
-    """Boards without switches have no fabric."""
+@Rule(
+    "fabric",
+    "gpu",
+    "snapshot",
+    "Check that the fabric manager runs on the host, in the driver's exact version, and read its log.",
+    "configure",
+    source=DCGM,
+    vendors=NVIDIA,
+)
+def fabric(one: GpuReadings) -> Ruling | None:
+    """FAIL if the GPU's registration with the fabric manager failed or is unfinished, or the fabric is
+    unhealthy.
+    """
+    # Boards without switches have no fabric.
     for fabric in one.seen("fabric"):
         # Registering takes a moment after the driver starts, so it need only be finished by the end.
         if fabric.state == "failed" or (fabric.state != "registered" and fabric == one.seen("fabric")[-1]):
-            return one.says("fabric", "FAIL", FABRIC_STATES[fabric.state])
+            return one.says("FAIL", FABRIC_STATES[fabric.state])
         if fabric.health in ("unhealthy", "limited"):
             message = f"the driver calls its NVLink fabric {fabric.health}"
-            return one.says("fabric", "FAIL", message, action="cabling")
+            return one.says("FAIL", message, action="cabling")
     if one.last("fabric"):
-        return one.says("fabric", "PASS", "it is registered with the fabric manager")
-    return one.untold("fabric") if one.gpu.kind == "cuda" and one.last("links_up") else None
+        return one.says("PASS", "it is registered with the fabric manager")
+    return one.untold() if one.last("links_up") else None
 
 
-@FLAGS.add
-def _worn_memory(one: GpuReadings) -> Check | None:
+@Rule("worn-memory", "gpu", "snapshot", REPLACE, source=DCGM, vendors=NVIDIA)
+def worn_memory(one: GpuReadings) -> Ruling | None:
+    """FAIL if SRAM errors are past the driver's threshold, memory is unrepairable, or a repair is pending."""
     if flags := sorted({flag for seen in one.seen("worn_memory") for flag in seen}):
         message = "; ".join(WORN.get(flag, flag) for flag in flags)
         if set(flags) <= {"channel-repair", "tpc-repair"}:
-            return one.says("worn-memory", "FAIL", message, REBOOT, action="reboot")
-        return one.says("worn-memory", "FAIL", message)
-    if one.gpu.kind != "cuda":
-        return None
+            return one.says("FAIL", message, REBOOT, action="reboot")
+        return one.says("FAIL", message)
     if one.last("worn_memory") is None:
-        return one.untold("worn-memory")
-    return one.says("worn-memory", "PASS", "the driver flags no worn memory")
+        return one.untold()
+    return one.says("PASS", "the driver flags no worn memory")
 
 
-@FLAGS.add
-def _inforom(one: GpuReadings) -> Check | None:
+@Rule(
+    "inforom", "gpu", "snapshot", "Have the vendor reflash or replace the GPU.", source=DCGM, vendors=NVIDIA
+)
+def inforom(one: GpuReadings) -> Ruling | None:
+    """FAIL if the InfoROM is corrupt."""
     if any(corrupt := one.seen("inforom_corrupt")):
-        return one.says("inforom", "FAIL", "its InfoROM is corrupt")
-    if one.gpu.kind != "cuda":
-        return None
-    return one.says("inforom", "PASS", "its InfoROM is valid") if corrupt else one.untold("inforom")
+        return one.says("FAIL", "its InfoROM is corrupt")
+    return one.says("PASS", "its InfoROM is valid") if corrupt else one.untold()
 
 
-@FLAGS.add
-def _xids(one: GpuReadings) -> Check:
+@Rule(
+    "xid",
+    "gpu",
+    "snapshot",
+    RESET,
+    "reset",
+    source="DCGM, and NVIDIA's catalogue of Xids",
+    retest=RetestPlan("burn", ClaimEvidence.rows_with_xids),
+)
+def xid_events(one: GpuReadings) -> Ruling | None:
+    """FAIL on Xid 46, 48, 62, 64, 74, 79, 95, 109, 110, 119, 120, 136, 140, 143, 154, 155, 156 or 158, or one
+    in `gpus.fail_xids`, during the run. Xids 144 to 150 are INCONCLUSIVE, unless the driver then asks for no
+    recovery. Any other Xid is a NOTE.
+    """
     xids = sorted({xid for seen in one.seen("xids") for xid in seen})
     counted = set(xids) - set(one.order.ignore_xids)
     fatal = counted & {*FATAL_XIDS, *one.order.fail_xids}
+    if not xids and "no-load" in one.node.has:  # only a process that was listening is told of an Xid
+        return None
     if one.gpu.kind != "cuda":
-        return one.says("xid", "NOT_APPLICABLE", "only NVIDIA's driver has Xid events")
+        return one.says("NOT_APPLICABLE", "only NVIDIA's driver has Xid events")
     if not fatal and one.last("xids") is None:
-        return one.unread("xid", "its Xid events")
+        return one.unread("its Xid events")
     if not xids:
-        return one.says("xid", "PASS", "no Xid event during the run")
+        return one.says("PASS", "no Xid event during the run")
     listed = ", ".join(map(str, xids))
     message = f"Xid {listed} during the run" + _explained(one, min(fatal or counted or xids))
     if fatal:
         action, next_step = _remedy(fatal)
-        return one.says("xid", "FAIL", message, next_step, listed, action=action)
+        return one.says("FAIL", message, next_step, listed, action=action)
     unsettled = counted & set(NVLINK5_XIDS) and one.last("recovery_action") is None
     status: Status = "INCONCLUSIVE" if unsettled else "NOTE"
-    return one.says("xid", status, message, IN_DMESG, listed, action="rerun" if counted else None)
+    return one.says(status, message, IN_DMESG, listed, action="rerun" if counted else None)
 
 
 def _explained(one: GpuReadings, xid: int) -> str:
@@ -128,9 +153,10 @@ def _remedy(fatal: set[int]) -> tuple[Action, str]:
     return ("reboot", REBOOT) if OFF_THE_BUS_XID in fatal else ("reset", RESET)
 
 
-@FLAGS.add
-def _persistence(one: GpuReadings) -> Check | None:
+@Rule("persistence", "gpu", "snapshot", source=DCGM, component="host", vendors=NVIDIA)
+def persistence(one: GpuReadings) -> Ruling | None:
+    """A NOTE if persistence mode is off on a datacentre card."""
     if one.last("persistence_mode") is not False or not is_fully_monitored(one.gpu):
         return None
     next_step = "Run `nvidia-smi -pm 1` on the host, or start nvidia-persistenced."
-    return one.says("persistence", "NOTE", "persistence mode is off", next_step, action="configure")
+    return one.says("NOTE", "persistence mode is off", next_step, action="configure")

@@ -7,16 +7,14 @@ from typing import NamedTuple
 from appliance.catalog.model import Size
 from appliance.errors import UsageError
 from appliance.hardware.model import Device
-from appliance.hardware.peaks import Card, card_of, whole_card
+from appliance.hardware.peaks import Card, whole_card
 from appliance.judge import standard
-from appliance.judge.devices import MeasuredRate
 from appliance.judge.evidence import NodeEvidence
-from appliance.judge.kinds import BOARD_GPUS, FULL_MESH_LINKS, board_links, pcie_gb_s
-from appliance.judge.model import Check, amount, check
-from appliance.judge.rules.host import path_kind
+from appliance.judge.kinds import BOARD_GPUS, FULL_MESH_LINKS, board_links, path_kind, pcie_gb_s
+from appliance.judge.model import amount
+from appliance.judge.rules.limits import MeasuredRate, held_to, rate_rule, rates
 from appliance.judge.rules.load import link_under_load
-from appliance.judge.rules.rates import held_to, rates
-from appliance.judge.rules.readings import REACH_THE_DRIVER
+from appliance.judge.rules.registry import Ruling
 from appliance.judge.spec.impossible import refuse_impossible_minimums
 from appliance.judge.spec.model import Spec
 from appliance.results.model import Row
@@ -84,49 +82,38 @@ def check_before_running(spec: Spec, gpus: Sequence[Device], size: Size) -> None
         check_minimums(spec, gpus)
 
 
-def floor_checks(node: NodeEvidence, spec: Spec) -> Iterator[Check]:
+@rate_rule("known-rate", source="see [Floors](#floors)")
+def known_rate(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
+    """FAIL if a rate is below its [floor](#floors). A NOTE if the rate is just above the floor, or if the
+    spec's `minimum` is below the floor.
+    """
     refuse_impossible_minimums(spec, node.machine.gpus)
-    rows = [one.row for one in node.rows.values() if not standard.obstacle(node, one.row, accept_trial=False)]
-    built_in = [row for row in rows if standard.measures_hardware(row)]
+    rows = [one.row for one in node.rows.values() if standard.measures_hardware(one.row)]
+    built_in = [row for row in rows if not standard.obstacle(node, row, accept_trial=False)]
     found = {row.name: list(_held_to_floors(node, row, spec)) for row in built_in}
     yield from (one for checks in found.values() for one in checks)
     if not any(found.values()):
-        yield check("known-rate", "NOT_CHECKED", "no published rate applies to these devices and rows")
+        yield Ruling("NOT_CHECKED", "no published rate applies to these devices and rows")
     elif lacking := [
         name for name, checks in found.items() if not checks and standard.tagged(name, "matmul")
     ]:
-        yield check("known-rate", "NOT_CHECKED", f"no published rate applies to {', '.join(lacking)}")
+        yield Ruling("NOT_CHECKED", f"no published rate applies to {', '.join(lacking)}")
 
 
-def card_checks(node: NodeEvidence) -> Iterator[Check]:
-    for gpu in node.machine.gpus:
-        if gpu.pci_id is None:
-            message = "its PCI id could not be read, so it is not known what it should have"
-            yield check("card", "INCONCLUSIVE", message, REACH_THE_DRIVER, on=gpu)
-    for model in dict.fromkeys(
-        gpu.model or "GPU" for gpu in node.machine.gpus if gpu.pci_id and not card_of(gpu)
-    ):
-        message = (
-            f"the {model} is not in the table of cards, so its rates, its number of links and its own "
-            "PCIe link were not checked"
-        )
-        yield check("card", "NOTE", message, "Give those limits in the spec.", action="configure")
-
-
-def _held_to_floors(node: NodeEvidence, row: Row, spec: Spec) -> Iterator[Check]:
+def _held_to_floors(node: NodeEvidence, row: Row, spec: Spec) -> Iterator[Ruling]:
     floors = {rate: floor for rate in rates(node, row) if (floor := _floor(node, row, rate, spec))}
     for floor in floors.values():
         refuse_wrong_unit(spec, row.name, floor.known, floor.what)
     limits = [(rate, floor.fail, _basis(rate, floor)) for rate, floor in floors.items()]
     by_device = {rate.gpu.index if rate.gpu else None: (rate, floor) for rate, floor in floors.items()}
-    for one in held_to("known-rate", node, row, limits, asked=False):
-        rate, floor = by_device[one.gpu.index if one.gpu else None]
+    for one in held_to(node, row, limits, asked=False):
+        rate, floor = by_device[one.on.index if one.on else None]
         if one.status in ("FAIL", "INCONCLUSIVE") and _is_waived(row, rate, floor, spec):
             next_step = "The spec's minimum is below the floor."
-            yield one.model_copy(update={"status": "NOTE", "next_step": next_step, "action": None})
+            yield one._replace(status="NOTE", next_step=next_step, action=None)
         elif one.status == "PASS" and rate.perf < floor.note:
             next_step = "Compare it with a known-good machine, by --baseline."
-            yield one.model_copy(update={"status": "NOTE", "next_step": next_step, "action": "rerun"})
+            yield one._replace(status="NOTE", next_step=next_step, action="rerun")
         else:
             yield one
 
@@ -190,7 +177,7 @@ def board_card(node: NodeEvidence, spec: Spec) -> Card | None:
 def _has_linked_ring(node: NodeEvidence) -> bool:
     """Cards that bridges join, or a whole board on which some pairs have no link."""
     whole_board = len(node.devices) == BOARD_GPUS and board_links(node.devices[0]) and _fewest_links(node)
-    paths = (path_kind(node, *pair) for pair in combinations(node.devices, 2))
+    paths = (path_kind(node.machine, *pair) for pair in combinations(node.devices, 2))
     return node.devices[0].kind == "cuda" and bool(
         whole_board or all(path and path[0] == "link" for path in paths)
     )

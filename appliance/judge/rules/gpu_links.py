@@ -2,18 +2,11 @@
 
 import math
 
-from appliance.judge.kinds import (
-    BOARD_GPUS,
-    FULL_MESH_LINKS,
-    board_links,
-    form_of,
-    is_in_a_slot,
-    is_virtual,
-)
-from appliance.judge.model import Check
+from appliance.judge.kinds import BOARD_GPUS, FULL_MESH_LINKS, board_links, form_of, is_in_a_slot, is_virtual
 from appliance.judge.rules.order import at_least
-from appliance.judge.rules.readings import GpuChecks, GpuReadings, keyed
-from appliance.judge.rules.table import LINKS, RESEAT
+from appliance.judge.rules.readings import GpuReadings, keyed
+from appliance.judge.rules.registry import AMD, DCGM, OURS, RetestPlan, Rule, Ruling
+from appliance.judge.rules.remedies import LINKS, RESEAT
 from appliance.words import counted
 
 GT_S = {1: 2.5, 2: 5, 3: 8, 4: 16, 5: 32, 6: 64}  # of one PCIe lane, by generation
@@ -22,45 +15,46 @@ REPLAYS_PER_MINUTE = 0.06  # for each GT/s of each lane
 MAX_LINK_CRC_PER_S = 100
 FEW_LINK_REPLAYS = 100
 LINK_REPLAYS_PER_MINUTE = 10
-GPU_LINKS = GpuChecks()
 
 
-@GPU_LINKS.add
-def _replays(one: GpuReadings) -> Check:
-    """Healthy cards collect some while they boot, so only the rise counts."""
+@Rule("pcie-replays", "gpu", "load", RESEAT, "cabling", source=DCGM, retest=RetestPlan("host-to-device"))
+def pcie_replays(one: GpuReadings) -> Ruling:
+    """FAIL if a GPU had more than 80 replays in the run, at more than 31 a minute on Gen5 x16 (16 on Gen4, 8
+    on Gen3).
+    """
+    # Healthy cards collect some while they boot, so only the rise counts.
     rise = one.rise(lambda snapshot: snapshot.pcie_replays)
     if rise is None:
         expected = one.gpu.kind == "cuda" and form_of(one.gpu) != "superchip"
-        return one.unread("pcie-replays", "its PCIe replays", expected=expected)
+        return one.unread("its PCIe replays", expected=expected)
     lane_gt_s = GT_S.get(one.gpu.max_pcie_generation or 0, max(GT_S.values()))
     per_minute = math.ceil(lane_gt_s * REPLAYS_PER_MINUTE * (one.gpu.max_pcie_width or 16))
     limit = max(REPLAYS_IN_A_TEST, math.ceil(per_minute * one.seconds / 60))
     message = f"{rise:,.0f} PCIe replays during the run"
     if rise > limit:
-        return one.says("pcie-replays", "FAIL", f"{message}, where {limit:,} are allowed", None, rise, limit)
-    return one.says("pcie-replays", "PASS", message, None, rise, limit)
+        return one.says("FAIL", f"{message}, where {limit:,} are allowed", None, rise, limit)
+    return one.says("PASS", message, None, rise, limit)
 
 
-@GPU_LINKS.add
-def _aer(one: GpuReadings) -> Check:
+@Rule("aer", "gpu", "snapshot", RESEAT, "cabling", source=OURS)
+def aer(one: GpuReadings) -> Ruling:
+    """FAIL if a GPU had an uncorrectable PCIe error since boot. A rise in corrected errors is a NOTE."""
     if count := one.highest(keyed("aer", "uncorrectable")):
-        return one.says(
-            "aer", "FAIL", f"{counted(count, 'uncorrectable PCIe error')} since boot", None, count, 0
-        )
+        return one.says("FAIL", f"{counted(count, 'uncorrectable PCIe error')} since boot", None, count, 0)
     if rise := one.rise(keyed("aer", "corrected")):
         message = f"{counted(rise, 'corrected PCIe error')} during the run"
-        return one.says("aer", "NOTE", message, RESEAT, rise, action="cabling")
-    return one.says("aer", "PASS", "no PCIe error", None, 0, 0) if one.last("aer") else one.untold("aer")
+        return one.says("NOTE", message, RESEAT, rise, action="cabling")
+    return one.says("PASS", "no PCIe error", None, 0, 0) if one.last("aer") else one.untold()
 
 
 def _went_down(one: GpuReadings) -> bool:
-    """Within a segment, or between two."""
+    """Whether a link went down, within a segment or between two."""
     counts = one.seen("links_up")
     return any(later < max(counts[:place]) for place, later in enumerate(counts) if place)
 
 
 def _whole_cards(one: GpuReadings) -> int:
-    """Those of its model in the node, itself included. MIG turns a card's links off."""
+    """How many whole cards of its model the node has, itself included. MIG turns a card's links off."""
     return sum(not is_virtual(other.gpu) for other in one.same_model)
 
 
@@ -71,21 +65,23 @@ def _rate_speaks_for_links(one: GpuReadings) -> bool:
     return hidden and whole_board and any(row == "all-reduce" for row, _ in one.windows)
 
 
-@GPU_LINKS.add
-def _nvlinks(one: GpuReadings) -> Check | None:
+@Rule("nvlink", "gpu", "snapshot", LINKS, "cabling", source="DCGM, and the table of cards")
+def nvlink(one: GpuReadings) -> Ruling | None:
+    """FAIL if a link went down during the run. With two or more SXM cards, any link that is down fails. A
+    bridged card fails if it has fewer links than the others. Only a NOTE if some links are up on a lone GPU,
+    or on two GPUs without switches. A card with no bridge is a NOTE too.
+    """
     up, counts = one.last("links_up"), one.seen("links_up")
     if one.gpu.kind == "cuda" and _went_down(one):
-        return one.says(
-            "nvlink", "FAIL", "an NVLink went down during the run", None, min(counts), max(counts)
-        )
+        return one.says("FAIL", "an NVLink went down during the run", None, min(counts), max(counts))
     if one.order.min_nvlinks:
-        return at_least("nvlink", "active NVLinks", up, one.order.min_nvlinks, one.gpu)
+        return at_least("active NVLinks", up, one.order.min_nvlinks, one.gpu)
     if one.gpu.kind != "cuda":
         return None
     full = board_links(one.gpu) if one.order.min_nvlinks is None else None
     if up is None:
         expected = bool(full) and _whole_cards(one) > 1 and not _rate_speaks_for_links(one)
-        return one.unread("nvlink", "its NVLinks", expected=expected)
+        return one.unread("its NVLinks", expected=expected)
     if full and up < full:
         return _short_on_a_board(one, up, full)
     if (
@@ -95,22 +91,22 @@ def _nvlinks(one: GpuReadings) -> Check | None:
         and _whole_cards(one) > 1
         and not is_virtual(one.gpu)
     ):
-        return one.says("nvlink", "FAIL", "none of its NVLinks is active", None, 0)
+        return one.says("FAIL", "none of its NVLinks is active", None, 0)
     peers = sorted(other.last("links_up") or 0 for other in one.same_model)
     usual = peers[len(peers) // 2]
     if up < usual and one.order.min_nvlinks is None and (up or not is_virtual(one.gpu)):
         # Bridges join cards in pairs: an odd card is left alone, and so may be half of them.
         unpaired = is_in_a_slot(one.gpu) or len(peers) % 2 == 1 or 2 * peers.count(0) >= len(peers) > 2
         message = f"{up} NVLinks are active, and {usual} on the others"
-        return one.says("nvlink", "NOTE" if unpaired and not up else "FAIL", message, LINKS, up, usual)
-    return one.says("nvlink", "PASS" if up else "NOT_APPLICABLE", f"{up} NVLinks are active", None, up)
+        return one.says("NOTE" if unpaired and not up else "FAIL", message, LINKS, up, usual)
+    return one.says("PASS" if up else "NOT_APPLICABLE", f"{up} NVLinks are active", None, up)
 
 
-def _short_on_a_board(one: GpuReadings, up: int, full: int) -> Check:
+def _short_on_a_board(one: GpuReadings, up: int, full: int) -> Ruling:
     """A virtual machine that has one or two GPUs of a board lacks the links to the rest."""
     message, peers = f"{up} of its {full} NVLinks are active", _whole_cards(one)
     if peers == 1 and not up:
-        return one.says("nvlink", "NOT_APPLICABLE", "it is alone, and its NVLinks are off", None, up)
+        return one.says("NOT_APPLICABLE", "it is alone, and its NVLinks are off", None, up)
     even = all(other.last("links_up") == up for other in one.same_model)
     # Without switches, a card spreads its links over three peers or more. No board of V100s has switches.
     direct = (peers == 2 and 2 * up <= full) or (full < FULL_MESH_LINKS and peers < BOARD_GPUS)
@@ -118,52 +114,73 @@ def _short_on_a_board(one: GpuReadings, up: int, full: int) -> Check:
         next_step = (
             "That is normal if only some of a board's GPUs are visible. Set gpus.min_nvlinks if it matters."
         )
-        return one.says("nvlink", "NOTE", message, next_step, up, full, action="configure")
-    return one.says("nvlink", "FAIL", message, None, up, full)
+        return one.says("NOTE", message, next_step, up, full, action="configure")
+    return one.says("FAIL", message, None, up, full)
 
 
-@GPU_LINKS.add
-def _xgmi(one: GpuReadings) -> Check | None:
-    if one.gpu.kind != "rocm":
-        return None
+@Rule(
+    "xgmi",
+    "gpu",
+    "snapshot",
+    "Have the vendor examine the GPU's links and its board.",
+    "cabling",
+    source="the table of cards",
+    vendors=AMD,
+)
+def xgmi(one: GpuReadings) -> Ruling | None:
+    """FAIL if a link is missing or narrow. Partitions and virtual functions cannot see their links."""
     up, full = one.last("links_up"), board_links(one.gpu)
     if _went_down(one):
-        return one.says("xgmi", "FAIL", "an xGMI link went down during the run")
+        return one.says("FAIL", "an xGMI link went down during the run")
     if narrow := max(one.seen("narrow_links"), default=0):
-        return one.says("xgmi", "FAIL", f"it has {counted(narrow, 'narrow xGMI link')}", None, narrow, 0)
+        return one.says("FAIL", f"it has {counted(narrow, 'narrow xGMI link')}", None, narrow, 0)
     if is_virtual(one.gpu) or form_of(one.gpu) != "oam":
-        return one.says("xgmi", "NOT_APPLICABLE", "it reports no xGMI link")
+        return one.says("NOT_APPLICABLE", "it reports no xGMI link")
     if up is None:
-        return one.untold("xgmi")
+        return one.untold()
     # A container sees the links to GPUs that it was not given. A virtual machine does not.
-    on_bus = sum(gpu.pci_id == one.gpu.pci_id and gpu.driver == "amdgpu" for gpu in one.bus)
+    on_bus = sum(
+        gpu.pci_id == one.gpu.pci_id and gpu.driver == "amdgpu" for gpu in one.node.machine.bus_gpus or ()
+    )
     most = max(other.last("links_up") or 0 for other in one.same_model)
     least = max(most, min(max(on_bus, _whole_cards(one)), BOARD_GPUS) - 1) if full else most
     if up < least:
-        return one.says("xgmi", "FAIL", f"{up} of its {least} xGMI links are up", None, up, least)
-    return one.says("xgmi", "PASS", f"{counted(up, 'xGMI link')} up", None, up)
+        return one.says("FAIL", f"{up} of its {least} xGMI links are up", None, up, least)
+    return one.says("PASS", f"{counted(up, 'xGMI link')} up", None, up)
 
 
-@GPU_LINKS.add
-def _link_errors(one: GpuReadings) -> Check:
-    name, where = "link-errors", "on its links to other GPUs"
+@Rule(
+    "link-errors",
+    "gpu",
+    "snapshot",
+    LINKS,
+    "cabling",
+    source="DCGM; the replays are ours",
+    retest=RetestPlan("all-reduce"),
+)
+def link_errors(one: GpuReadings) -> Ruling:
+    """FAIL if, during the run, the links between GPUs had an uncorrected error, or 100 CRC errors a second.
+    They also fail with more than 100 replays, at more than 10 a minute. Fewer errors are a NOTE. So are
+    errors from before the run.
+    """
+    where = "on its links to other GPUs"
     fatal, replays, crc, corrected = (
         one.rise(keyed("link_errors", kind)) for kind in ("fatal", "replay", "crc", "corrected")
     )
     most_crc = MAX_LINK_CRC_PER_S * max(one.seconds, 1)
     most_replays = max(FEW_LINK_REPLAYS, math.ceil(LINK_REPLAYS_PER_MINUTE * one.seconds / 60))
     if fatal:
-        return one.says(name, "FAIL", f"{counted(fatal, 'uncorrected error')} {where}", None, fatal, 0)
+        return one.says("FAIL", f"{counted(fatal, 'uncorrected error')} {where}", None, fatal, 0)
     if crc and crc > most_crc:
-        return one.says(name, "FAIL", f"{counted(crc, 'CRC error')} {where}", None, crc, most_crc)
+        return one.says("FAIL", f"{counted(crc, 'CRC error')} {where}", None, crc, most_crc)
     if replays and replays > most_replays:
-        return one.says(name, "FAIL", f"{counted(replays, 'replay')} {where}", None, replays, most_replays)
+        return one.says("FAIL", f"{counted(replays, 'replay')} {where}", None, replays, most_replays)
     if count := (replays or 0) + (crc or 0) + (corrected or 0):
         message = f"{counted(count, 'corrected error')} {where}"
-        return one.says(name, "NOTE", message, "See whether a longer run adds more.", count, action="rerun")
+        return one.says("NOTE", message, "See whether a longer run adds more.", count, action="rerun")
     if earlier := one.highest(keyed("link_errors", "fatal")):
         message = f"{counted(earlier, 'uncorrected error')} {where} since the driver was loaded"
-        return one.says(name, "NOTE", message, "See whether a run adds more.", earlier, action="rerun")
+        return one.says("NOTE", message, "See whether a run adds more.", earlier, action="rerun")
     if fatal is None:
-        return one.says(name, "NOT_CHECKED", "it has no counters for links to other GPUs")
-    return one.says(name, "PASS", f"no error {where}", None, 0, 0)
+        return one.says("NOT_CHECKED", "it has no counters for links to other GPUs")
+    return one.says("PASS", f"no error {where}", None, 0, 0)

@@ -2,113 +2,151 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from functools import partial
 
-from appliance.hardware.model import Device, Disk, Machine
+from appliance.hardware.model import Device, Disk
 from appliance.hardware.peaks import card_of
 from appliance.hardware.sysfs import MIB
 from appliance.judge.evidence import NodeEvidence
+from appliance.judge.identity import card_count
 from appliance.judge.kinds import is_datacentre
-from appliance.judge.model import Check, Status, amount, check
-from appliance.judge.rules.table import CHECKS, ORDERED
-from appliance.judge.spec.model import Disks, HostTerms, Spec
-from appliance.judge.spec.products import has_nominal_ram, is_model, sold_gib
+from appliance.judge.model import Status, amount
+from appliance.judge.rules.readings import GpuReadings
+from appliance.judge.rules.registry import ANY_DEVICE, SPEC, Rule, Ruling
+from appliance.judge.rules.remedies import EVERY_GPU, ORDERED
+from appliance.judge.spec.model import Disks, Spec
+from appliance.judge.spec.products import cards_name, has_nominal_ram, is_model, sold_gib
 
 UNKNOWN = "Run where `bench info` shows this value, or remove that key from the spec."
 TRADEMARKS = re.compile(r"\((R|TM)\)", re.IGNORECASE)
 
 
-def order_checks(node: NodeEvidence, spec: Spec) -> Iterator[Check]:
-    gpus = spec.gpus
-    if gpus.count is not None:
-        count = card_count(node.devices)
-        what = "CPU workers" if node.on_cpu else "GPUs"
-        short = f": {gpus.count - count} missing" * (count < gpus.count)
-        status: Status = "PASS" if count == gpus.count else "FAIL" if node.devices else "INCONCLUSIVE"
-        message = f"{count} {what} where {gpus.count} were ordered{short}"
-        yield check(
-            "gpus.count", status, message, CHECKS["gpus.count"].remedy, measured=count, limit=gpus.count
-        )
-    for gpu in node.devices:
-        if gpus.model is not None:
-            yield _model(gpu, gpus.model)
-        if gpus.vbios is not None:
-            yield _named("gpus.vbios", "the VBIOS", gpu.vbios, gpus.vbios, gpu)
-        if gpus.min_memory_gib is not None:
-            found = at_least(
-                "gpus.min_memory_gib", "GiB of memory", _gib(gpu.memory_mib), gpus.min_memory_gib, gpu
-            )
-            sold = sold_gib(gpu.memory_mib) or 0
-            yield _nominally_met(found, sold, gpu) if sold >= gpus.min_memory_gib else found
-        if gpus.min_driver is not None:
-            least = str(gpus.min_driver)
-            version = _version(gpu.driver)
-            met = version >= _version(least) if version else None
-            yield _term("gpus.min_driver", met, "the driver", gpu.driver, f"{least} or later", gpu)
-        if gpus.ecc:
-            yield _term(
-                "gpus.ecc",
-                gpu.ecc or _counts_ecc(node, gpu),
-                "ECC",
-                "off" if gpu.ecc is False else "on",
-                "on",
-                gpu,
-            )
-    if not node.devices:
-        yield check("gpus", "INCONCLUSIVE", "no GPU is listed", "Run `bench info`, which says why.")
-    yield from _host(node.machine, spec.host)
-    yield from _alike(node.machine.gpus)
+ordered = partial(Rule, needs="snapshot", remedy=ORDERED, source=SPEC, vendors=ANY_DEVICE)
 
 
-def _host(machine: Machine, host: HostTerms) -> Iterator[Check]:
-    if host.cpu_model is not None:
-        met = _has_words(machine.cpu.model, host.cpu_model)
-        yield _term("host.cpu_model", met, "the CPU", machine.cpu.model, host.cpu_model, None)
-    if host.bios is not None:
-        yield _term(
-            "host.bios",
-            _has_words(machine.board.bios, host.bios),
-            "the BIOS",
-            machine.board.bios,
-            host.bios,
-            None,
-        )
-    if host.disks is not None:
-        count = sum(_is_as_ordered(disk, host.disks) for disk in machine.disks) if machine.disks else None
-        yield at_least("host.disks", "disks of that kind", count, host.disks.count)
-    if host.min_cpu_cores is not None:
-        yield at_least("host.min_cpu_cores", "CPU cores", machine.cpu.cores, host.min_cpu_cores)
-    if host.min_memory_gib is not None:
-        gib = _gib(machine.memory_mib)
-        found = at_least("host.min_memory_gib", "GiB of RAM", gib, host.min_memory_gib)
-        is_met = gib and has_nominal_ram(gib, host.min_memory_gib)
-        yield _nominally_met(found, host.min_memory_gib, None) if is_met else found
+@Rule("gpus.count", "node", "snapshot", EVERY_GPU, "configure", source=SPEC)
+def gpu_count(node: NodeEvidence, spec: Spec) -> Ruling | None:
+    """FAIL if the node's number of GPUs is not the spec's."""
+    if (wanted := spec.gpus.count) is None:
+        return None
+    count, what = card_count(node.devices), "CPU workers" if node.on_cpu else "GPUs"
+    message = f"{count} {what} where {wanted} were ordered" + f": {wanted - count} missing" * (count < wanted)
+    status: Status = "PASS" if count == wanted else "FAIL" if node.devices else "INCONCLUSIVE"
+    return Ruling(status, message, EVERY_GPU, measured=count, limit=wanted)
 
 
-def _nominally_met(found: Check, sold_as: float, gpu: Device | None) -> Check:
+@ordered("gpus.model", "gpu")
+def gpu_model(one: GpuReadings) -> Ruling | None:
+    """FAIL if a GPU is another model. INCONCLUSIVE if it is not clear which card the spec means."""
+    if (wanted := one.order.model) is None:
+        return None
+    gpu, name, card = one.gpu, cards_name(one.gpu), card_of(one.gpu)
+    met = wanted == gpu.model or is_model(gpu, name, wanted)  # a slice may be ordered by its own name
+    if met is None and name:
+        message = f"the model is {name}, and it is not clear which card the spec means by {wanted}"
+        next_step = "Correct the spec's model, or give its whole name, such as H100 SXM."
+        return one.says("INCONCLUSIVE", message, next_step, name, wanted)
+    return _term(met, "the model", name or (card.name if card else None), wanted, gpu)
+
+
+@ordered("gpus.vbios", "gpu", action="configure")
+def vbios(one: GpuReadings) -> Ruling | None:
+    """FAIL if a GPU has another VBIOS."""
+    if (wanted := one.order.vbios) is None:
+        return None
+    own = one.gpu.vbios
+    met = None if own is None else own.casefold().split() == wanted.casefold().split()
+    return _term(met, "the VBIOS", own, wanted, one.gpu)
+
+
+@ordered("gpus.min_memory_gib", "gpu")
+def gpu_memory(one: GpuReadings) -> Ruling | None:
+    """FAIL if a GPU has less memory, and is sold with less."""
+    if (least := one.order.min_memory_gib) is None:
+        return None
+    found = at_least("GiB of memory", _gib(one.gpu.memory_mib), least, one.gpu)
+    sold = sold_gib(one.gpu.memory_mib) or 0
+    return _nominally_met(found, sold) if sold >= least else found
+
+
+@ordered("gpus.min_driver", "gpu", action="configure")
+def driver_version(one: GpuReadings) -> Ruling | None:
+    """FAIL if the driver is older."""
+    if (least := one.order.min_driver) is None:
+        return None
+    version = _version(one.gpu.driver)
+    met = version >= _version(str(least)) if version else None
+    return _term(met, "the driver", one.gpu.driver, f"{least} or later", one.gpu)
+
+
+@ordered("gpus.ecc", "gpu", action="configure")
+def ecc_mode(one: GpuReadings) -> Ruling | None:
+    """FAIL if ECC was ordered and is off."""
+    if not one.order.ecc:
+        return None
+    # amdgpu has no switch to read, but has counters only where ECC is on.
+    is_on = any(before.ecc_uncorrected is not None for before, _, _ in one.snapshots) or one.gpu.ecc
+    return _term(is_on, "ECC", "off" if one.gpu.ecc is False else "on", "on", one.gpu)
+
+
+@Rule("gpus", "node", "snapshot")
+def any_gpu(node: NodeEvidence, spec: Spec) -> Ruling | None:
+    """INCONCLUSIVE if no GPU is listed."""
+    return (
+        None
+        if node.devices
+        else Ruling("INCONCLUSIVE", "no GPU is listed", "Run `bench info`, which says why.")
+    )
+
+
+@ordered("host.cpu_model", "node", component="host")
+def cpu_model(node: NodeEvidence, spec: Spec) -> Ruling | None:
+    """FAIL if the CPU is another model."""
+    return _named("the CPU", node.machine.cpu.model, spec.host.cpu_model)
+
+
+@ordered("host.bios", "node", component="host", action="configure")
+def bios(node: NodeEvidence, spec: Spec) -> Ruling | None:
+    """FAIL if the host has another BIOS."""
+    return _named("the BIOS", node.machine.board.bios, spec.host.bios)
+
+
+@ordered("host.disks", "node", component="host")
+def disks(node: NodeEvidence, spec: Spec) -> Ruling | None:
+    """FAIL if the host has fewer disks of that kind."""
+    if (wanted := spec.host.disks) is None:
+        return None
+    count = sum(_is_as_ordered(disk, wanted) for disk in node.machine.disks) if node.machine.disks else None
+    return at_least("disks of that kind", count, wanted.count)
+
+
+@ordered("host.min_cpu_cores", "node", component="host")
+def cpu_cores(node: NodeEvidence, spec: Spec) -> Ruling | None:
+    """FAIL if the host has fewer cores."""
+    least = spec.host.min_cpu_cores
+    return at_least("CPU cores", node.machine.cpu.cores, least) if least else None
+
+
+@ordered("host.min_memory_gib", "node", component="host")
+def host_memory(node: NodeEvidence, spec: Spec) -> Ruling | None:
+    """FAIL if the host's modules add up to less RAM."""
+    if (least := spec.host.min_memory_gib) is None:
+        return None
+    gib = _gib(node.machine.memory_mib)
+    found = at_least("GiB of RAM", gib, least)
+    return _nominally_met(found, least) if gib and has_nominal_ram(gib, least) else found
+
+
+def _nominally_met(found: Ruling, sold_as: float) -> Ruling:
     if found.status == "PASS" or not isinstance(found.measured, float):
         return found
     message = f"{amount(found.measured)} GiB are usable of the {amount(sold_as)} GB that it is sold as"
-    return check(found.name, "PASS", message, on=gpu, measured=found.measured, limit=found.limit)
-
-
-def _model(gpu: Device, ordered: str) -> Check:
-    name = _cards_name(gpu)
-    met = ordered == gpu.model or is_model(gpu, name, ordered)  # a slice may be ordered by its own name
-    if met is None and name:
-        message = f"the model is {name}, and it is not clear which card the spec means by {ordered}"
-        next_step = "Correct the spec's model, or give its whole name, such as H100 SXM."
-        return check("gpus.model", "INCONCLUSIVE", message, next_step, on=gpu, measured=name, limit=ordered)
-    card = card_of(gpu)
-    return _term("gpus.model", met, "the model", name or (card.name if card else None), ordered, gpu)
-
-
-def is_ordered_model(gpu: Device, spec: Spec) -> bool:
-    return bool(spec.gpus.model and is_model(gpu, _cards_name(gpu), spec.gpus.model))
+    return found._replace(status="PASS", message=message)
 
 
 def _has_words(name: str | None, wanted: str) -> bool | None:
-    """Whole words, so that an 8480+ is no 8480C."""
+    """Whether a name has the wanted words in order. They are whole words, so an 8480+ is no 8480C."""
     if name is None:
         return None
     have, need = (TRADEMARKS.sub(" ", text).casefold().split() for text in (name, wanted))
@@ -123,50 +161,22 @@ def _is_as_ordered(disk: Disk, order: Disks) -> bool:
     )
 
 
-def _cards_name(gpu: Device) -> str | None:
-    """The driver names a slice for its card and its profile."""
-    return gpu.model.partition(" MIG ")[0] if gpu.model else None
-
-
-def card_count(devices: Sequence[Device]) -> int:
-    """MIG slices share their card's UUID, and AMD's partitions its address."""
-    return len(
-        {gpu.parent_uuid or (gpu.partition and gpu.pci_address) or gpu.uuid or gpu.index for gpu in devices}
-    )
-
-
-def at_least(name: str, what: str, value: float | None, limit: float, on: Device | None = None) -> Check:
+def at_least(what: str, value: float | None, limit: float, on: Device | None = None) -> Ruling:
     if value is None:
-        return check(name, "INCONCLUSIVE", f"the number of {what} is not known", UNKNOWN, on=on, limit=limit)
+        return Ruling("INCONCLUSIVE", f"the number of {what} is not known", UNKNOWN, on=on, limit=limit)
     message = f"{amount(value)} {what}, where at least {amount(limit)} were ordered"
-    return check(
-        name,
-        "PASS" if value >= limit else "FAIL",
-        message,
-        ORDERED.remedy,
-        on=on,
-        measured=value,
-        limit=limit,
-    )
+    return Ruling("PASS" if value >= limit else "FAIL", message, ORDERED, on=on, measured=value, limit=limit)
 
 
-def _named(name: str, what: str, value: str | None, wanted: str, gpu: Device) -> Check:
-    met = None if value is None else value.casefold().split() == wanted.casefold().split()
-    return _term(name, met, what, value, wanted, gpu)
+def _named(what: str, value: str | None, wanted: str | None) -> Ruling | None:
+    return _term(_has_words(value, wanted), what, value, wanted, None) if wanted else None
 
 
-def _term(
-    name: str, met: bool | None, what: str, value: str | None, wanted: str, gpu: Device | None
-) -> Check:
+def _term(met: bool | None, what: str, value: str | None, wanted: str, gpu: Device | None) -> Ruling:
     if met is None:
-        return check(name, "INCONCLUSIVE", f"{what} is not known", UNKNOWN, on=gpu, limit=wanted)
+        return Ruling("INCONCLUSIVE", f"{what} is not known", UNKNOWN, on=gpu, limit=wanted)
     message = f"{what} is {value}" + f", where {wanted} was ordered" * (not met)
-    return check(name, "PASS" if met else "FAIL", message, on=gpu, measured=value, limit=wanted)
-
-
-def _counts_ecc(node: NodeEvidence, gpu: Device) -> bool | None:
-    """amdgpu has no switch to read, but has counters only where ECC is on."""
-    return any(before.ecc_uncorrected is not None for before, _, _ in node.snapshots(gpu)) or gpu.ecc
+    return Ruling("PASS" if met else "FAIL", message, on=gpu, measured=value, limit=wanted)
 
 
 def _gib(mib: int | None) -> float | None:
@@ -174,14 +184,25 @@ def _gib(mib: int | None) -> float | None:
 
 
 def _version(text: str | None) -> list[int]:
-    """Padded, so that 580 and 580.0 are equal."""
+    """A version's numbers, padded so that 580 and 580.0 are equal."""
     numbers = [int(part) for part in re.findall(r"[0-9]{1,9}", text or "")]
     return numbers + [0] * (8 - len(numbers)) if numbers else []
 
 
-def _alike(gpus: Sequence[Device]) -> Iterator[Check]:
-    """Slices may differ on purpose. A card of another model is named once, not for its memory too."""
-    whole = [gpu for gpu in gpus if not gpu.partition]
+@Rule(
+    "alike",
+    "node",
+    "snapshot",
+    "Have the GPUs made alike, or qualify each kind apart with --gpus.",
+    "configure",
+    source="Azure's node checks",
+)
+def alike_gpus(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
+    """FAIL if the GPUs of a node differ in model, memory or VBIOS. On desktop cards, a different VBIOS is
+    only a NOTE.
+    """
+    # Slices may differ on purpose. A card of another model is named once, not for its memory too.
+    whole = [gpu for gpu in node.machine.gpus if not gpu.partition]
     facts: dict[str, Callable[[Device], object]] = {
         "model": lambda gpu: gpu.model,
         "memory": lambda gpu: gpu.memory_mib and f"{gpu.memory_mib / 1024:.0f} GiB",
@@ -200,11 +221,9 @@ def _alike(gpus: Sequence[Device]) -> Iterator[Check]:
                 # Consumer cards of one model come from many makers, each with a VBIOS of its own.
                 status: Status = "NOTE" if what == "VBIOS" and not is_datacentre(gpu) else "FAIL"
                 message = f"its {what} is {fact(gpu)}, and that of the others is {usual}"
-                next_step = CHECKS["alike"].remedy
-                yield check(
-                    "alike", status, message, next_step, on=gpu, measured=str(fact(gpu)), limit=str(usual)
-                )
+                next_step = alike_gpus.remedy
+                yield Ruling(status, message, next_step, on=gpu, measured=str(fact(gpu)), limit=str(usual))
     if unknown:
-        yield check("alike", "NOT_CHECKED", f"not every GPU tells its {' or '.join(unknown)}")
+        yield Ruling("NOT_CHECKED", f"not every GPU tells its {' or '.join(unknown)}")
     elif len(alike) == len(whole):
-        yield check("alike", "PASS", "the GPUs are alike in model, memory and VBIOS")
+        yield Ruling("PASS", "the GPUs are alike in model, memory and VBIOS")

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from appliance.hardware.model import Device
 from appliance.judge import standard
 from appliance.judge.evidence import NodeEvidence
-from appliance.judge.model import Check, Status, check
+from appliance.judge.model import Status
+from appliance.judge.rules.registry import OURS, Rule, Ruling
+from appliance.judge.spec.model import Spec
 from appliance.results.model import Row
 from appliance.results.pace import idle_gpus
 from appliance.words import some
@@ -31,7 +33,7 @@ class Exemption(NamedTuple):
 
 
 def exemption_for(node: NodeEvidence, row: Row, gpu: Device | None, perf: float) -> Exemption | None:
-    """`gpu` is None for the rate of a whole job, which its idlest GPU holds up."""
+    """The exemption of a rate that the host set. `gpu` is None for that of a whole job."""
     if not standard.host_paced(row, gpu):
         return None
     idle = [
@@ -48,8 +50,10 @@ def exemption_for(node: NodeEvidence, row: Row, gpu: Device | None, perf: float)
     return Exemption(perf / (1 - idle_pct / 100))
 
 
-def pace_checks(node: NodeEvidence) -> Iterator[Check]:
+@Rule("host-bound", "node", "load", source=OURS, component="host")
+def host_bound(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
+    """A NOTE that names the rows in which a GPU waited for the host."""
     rows = [evidence.row for evidence in node.rows.values() if not standard.is_toy(evidence.row)]
     if paced := [row.name for row in rows if standard.host_paced(row, None)]:
         message = f"a GPU waited for the host for more than a fifth of the time in {some(paced)}"
-        yield check("host-bound", "NOTE", message, "Read those rates as the host's, not the GPU's.")
+        yield Ruling("NOTE", message, "Read those rates as the host's, not the GPU's.")

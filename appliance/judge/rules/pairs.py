@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from appliance.hardware.model import Device
 from appliance.judge import standard
 from appliance.judge.evidence import NodeEvidence
-from appliance.judge.kinds import is_in_a_slot
-from appliance.judge.model import Check, Status, amount, check
+from appliance.judge.kinds import is_in_a_slot, path_kind
+from appliance.judge.model import Status, amount
 from appliance.judge.rules.causes import cause_of
 from appliance.judge.rules.floors import board_card, pcie_floor
-from appliance.judge.rules.host import path_kind
 from appliance.judge.rules.load import link_under_load
-from appliance.judge.rules.table import LINKS
+from appliance.judge.rules.registry import OURS, Rule, Ruling
+from appliance.judge.rules.remedies import LINKS
 from appliance.judge.spec.model import Spec
 from appliance.results.details import slow_links
 from appliance.results.model import CaseResult, Row
@@ -23,13 +23,27 @@ PATH = "Check the slots, bridges and PCIe switches between those GPUs."
 FEW = 0.25  # of all links between nodes. The layers of switches make more of them slow than that.
 
 
-def pair_checks(node: NodeEvidence, spec: Spec) -> Iterator[Check]:
+@Rule(
+    "links",
+    "node",
+    "load",
+    "Check what joins those GPUs: the cables and adapters, or within a node the board.",
+    "cabling",
+    source=OURS,
+    component="links",
+)
+def slow_pairs(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
+    """FAIL if a pair of GPUs is [slow](multi-gpu.md#collectives) against the pairs with the same kind of
+    path, or an NVLink pair is slower than PCIe. Between nodes, slow links fail if they are all the links of
+    one GPU, or fewer than a quarter of all links. A NOTE if the paths were not recorded. Between nodes, more
+    slow links are a NOTE, as layers of switches can cause that.
+    """
     for evidence in node.rows.values():
         if any(case.members for case in evidence.row.cases) and not standard.is_toy(evidence.row):
             yield from _pairs(node, evidence.row, spec)
 
 
-def _pairs(node: NodeEvidence, row: Row, spec: Spec) -> Iterator[Check]:
+def _pairs(node: NodeEvidence, row: Row, spec: Spec) -> Iterator[Ruling]:
     links, own = [case for case in row.cases if case.members], _members(node, row)
     across = row.plan == "nodes" or node.on_cpu
     at_fault = _unexplained(links) if across else _slow_for_their_path(node, row, links, own, spec)
@@ -42,7 +56,7 @@ def _pairs(node: NodeEvidence, row: Row, spec: Spec) -> Iterator[Check]:
         fastest, gpu = max(link.perf for link in at_fault if member in link.members), own[member]
         message = f"all its links are slow in {row.name}: {amount(fastest)} at most, {against}"
         cause = cause_of(node, row, gpu)
-        yield check("links", "FAIL", message, next_step, on=gpu, row=row.name, measured=fastest, cause=cause)
+        yield Ruling("FAIL", message, next_step, on=gpu, row=row.name, measured=fastest, cause=cause)
     rest = [link for link in at_fault if not culprits.intersection(link.members)]
     status: Status = "FAIL" if rest else "NOTE"
     explained = not across and _paths_are_known(node, links, own)
@@ -54,17 +68,11 @@ def _pairs(node: NodeEvidence, row: Row, spec: Spec) -> Iterator[Check]:
             f"{' with '.join(labels.get(m, m) for m in link.members)} at {amount(link.perf)}" for link in mine
         ]
         message = f"slow links in {row.name}: {some(pairs, '; ')}, {against}"
-        yield check(
-            "links",
-            status,
-            message,
-            next_step,
-            row=row.name,
-            measured=mine[0].perf,
-            cause=cause_of(node, row, None),
+        yield Ruling(
+            status, message, next_step, row=row.name, measured=mine[0].perf, cause=cause_of(node, row, None)
         )
     elif not own.keys() & culprits:
-        yield check("links", "PASS", f"no link of this node stands out as slow in {row.name}", row=row.name)
+        yield Ruling("PASS", f"no link of this node stands out as slow in {row.name}", row=row.name)
 
 
 def _members(node: NodeEvidence, row: Row) -> dict[str, Device]:
@@ -79,7 +87,7 @@ def _members(node: NodeEvidence, row: Row) -> dict[str, Device]:
 
 
 def _unexplained(links: Sequence[CaseResult]) -> list[CaseResult]:
-    """Where the layout is unknown: all the links of one member, and any others if they are few."""
+    """The slow links that the network's layout cannot explain: all those of one member, or a few."""
     slow, culprits = slow_links(links)
     theirs = [link for link in slow if set(link.members) & set(culprits)]
     return slow if len(slow) - len(theirs) < FEW * len(links) else theirs
@@ -95,19 +103,19 @@ def _slow_for_their_path(
         return slow + [link for link in links if link.perf < least and link not in slow]
     groups = defaultdict(list)
     for link in links:
-        if kind := _kind(node, link, own):
+        if kind := _path_class(node, link, own):
             groups[kind].append(link)
     return [link for alike in groups.values() for link in slow_links(alike)[0]]
 
 
-def _kind(node: NodeEvidence, link: CaseResult, own: dict[str, Device]) -> object:
-    """A card in a lesser slot makes another kind of path."""
+def _path_class(node: NodeEvidence, link: CaseResult, own: dict[str, Device]) -> object:
+    """A key under which links are expected to be equally fast. A lesser slot makes another class."""
     gpus = [own[member] for member in link.members if member in own]
-    kind = path_kind(node, *gpus) if len(gpus) == 2 else None
+    kind = path_kind(node.machine, *gpus) if len(gpus) == 2 else None
     if kind is None or (kind[0] == "link" and gpus[0].kind == "rocm" and not is_in_a_slot(gpus[0])):
         return None  # KFD lists the xGMI peers of an MI250, but not how many links each has
     return kind if kind[0] == "link" else (kind, frozenset(link_under_load(node, gpu) for gpu in gpus))
 
 
 def _paths_are_known(node: NodeEvidence, links: Sequence[CaseResult], own: dict[str, Device]) -> bool:
-    return all(_kind(node, link, own) for link in links)
+    return all(_path_class(node, link, own) for link in links)

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from appliance.judge import standard
 from appliance.judge.evidence import NodeEvidence
-from appliance.judge.model import Check, PowerReached, check
+from appliance.judge.model import PowerReached
+from appliance.judge.rules.registry import DCGM, GPUS, Rule, Ruling
+from appliance.judge.spec.model import Spec
 
 LEAST_PCT = 75.0  # as in DCGM's targeted power test, which also goes by the highest reading
 
 
 def power_reached(node: NodeEvidence) -> list[PowerReached]:
-    """Leaves out a GPU whose power or limit is not known, such as a slice of a card."""
+    """Each GPU's highest power in the burns. One whose power or limit is unknown is left out."""
     burns, found = standard.soak_names(node), []
     for gpu in node.devices:
         limits_w = [snapshot.power_limit_w for pair in node.snapshots(gpu) for snapshot in pair[:2]]
@@ -27,15 +29,14 @@ def power_reached(node: NodeEvidence) -> list[PowerReached]:
     return found
 
 
-def power_checks(node: NodeEvidence, reached: list[PowerReached]) -> Iterator[Check]:
-    if node.on_cpu:
-        return
+@Rule("power-reached", "node", "load", source=DCGM, vendors=GPUS)
+def power_in_the_burns(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
+    """A NOTE if a GPU's highest reading in the burns is below 75% of its power limit."""
+    reached = power_reached(node)
     known = {one.gpu for one in reached}
     for gpu in node.devices:
         if gpu.index not in known:
-            yield check(
-                "power-reached", "NOT_CHECKED", "its power in a burn, or its limit, is not known", on=gpu
-            )
+            yield Ruling("NOT_CHECKED", "its power in a burn, or its limit, is not known", on=gpu)
     lowest_first = sorted(reached, key=lambda one: one.share_pct)
     low = [one for one in lowest_first if one.share_pct < LEAST_PCT]
     for one in low or lowest_first[:1]:
@@ -45,11 +46,4 @@ def power_checks(node: NodeEvidence, reached: list[PowerReached]) -> Iterator[Ch
         elif len(reached) > 1:
             message += ", the least of any"
         gpu = node.device(one.gpu)
-        yield check(
-            "power-reached",
-            "NOTE" if low else "PASS",
-            message,
-            on=gpu,
-            measured=one.share_pct,
-            limit=LEAST_PCT,
-        )
+        yield Ruling("NOTE" if low else "PASS", message, on=gpu, measured=one.share_pct, limit=LEAST_PCT)

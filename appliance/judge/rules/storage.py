@@ -1,50 +1,31 @@
 """A storage row says nothing about a GPU, so its checks point at the storage."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 from appliance.judge.evidence import NodeEvidence
-from appliance.judge.model import Check, check
+from appliance.judge.model import Check
+from appliance.judge.rules.registry import RULES, Rule, Ruling
+from appliance.judge.spec.model import Spec
 from appliance.results.warnings import NEXT_STEP, WarningCode
 
-CORRUPTS = "Have the disk, its controller or the file server examined. A later good run does not clear this."
-SLOW = "Stop other work on that storage. If it stays slow, have its vendor examine it."
 FLATTERING = (WarningCode.CACHED_READS, WarningCode.STORAGE_REDUCED)
 
 
-def blamed_on_storage(checks: Iterable[Check], node: NodeEvidence) -> list[Check]:
-    rows = {name for name, evidence in node.rows.items() if evidence.row.on_storage}
-    return [of_storage(one) if one.row in rows else one for one in checks]
-
-
 def of_storage(one: Check) -> Check:
-    changes: dict[str, object] = {
-        "gpu": None,
-        "suspect": None,
-        "cause": None,
-        "message": one.text,
-        "detail": None,
-    }
-    if one.status == "FAIL" and one.name == "wrong-result":
-        changes["next_step"] = CORRUPTS
-    elif one.status == "FAIL" and one.name in ("minimum", "baseline", "outlier"):
-        changes |= {"next_step": SLOW, "action": "replace"}
-    return one.model_copy(update=changes | {"component": "storage"})
+    """A check of a storage row, pointed at the storage."""
+    changes: dict[str, object] = dict.fromkeys(("gpu", "suspect", "cause", "detail"))
+    rule = RULES[one.name]
+    if one.status == "FAIL" and rule.storage_remedy:
+        changes |= {"next_step": rule.storage_remedy, "action": "replace" if rule.limits_rate else one.action}
+    return one.model_copy(update=changes | {"message": one.text, "component": "storage"})
 
 
-def storage_checks(node: NodeEvidence) -> list[Check]:
-    """What may have made a rate too high."""
-    checks = []
+@Rule("storage", "node", "load", component="storage")
+def flattered_storage(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
+    """A NOTE if a storage row had no direct I/O, or was cut to fit the free space."""
     for name, evidence in node.rows.items():
-        for finding in evidence.row.findings:
-            if finding.code in FLATTERING:
-                checks.append(
-                    check(
-                        "storage",
-                        "NOTE",
-                        f"{name}: {finding.evidence}",
-                        NEXT_STEP[finding.code],
-                        row=name,
-                        action="configure",
-                    )
+        for one in evidence.row.findings:
+            if one.code in FLATTERING:
+                yield Ruling(
+                    "NOTE", f"{name}: {one.evidence}", NEXT_STEP[one.code], row=name, action="configure"
                 )
-    return checks

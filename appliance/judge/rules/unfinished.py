@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from datetime import UTC
 
 from appliance.judge.evidence import NodeEvidence
-from appliance.judge.model import Check, Status, check
-from appliance.judge.rules.table import NO_SECOND_CHANCE
+from appliance.judge.model import Status
+from appliance.judge.rules.registry import Ruling
+from appliance.judge.rules.remedies import NO_SECOND_CHANCE
 from appliance.results.model import Result, UnfinishedSoak
 
 
 def how_far(result: Result, soak: UnfinishedSoak) -> str:
-    """As a clause, which the verdict and the report share."""
+    """How far a soak got, as a clause that the verdict and the report share."""
     earlier = [row for row in result.rows if row.definition.get("soak") and row.name != soak.name]
     others_s = sum(
         row.wall_s or 0
@@ -29,17 +30,15 @@ def _length(seconds: float) -> str:
     return f"{seconds / 3600:.1f} h" if seconds >= 3600 else f"{seconds:.0f} s"
 
 
-def unfinished_failures(node: NodeEvidence) -> Iterator[Check]:
-    """They count as those of a finished attempt do. A wrong answer is left to `wrong_result_checks`."""
+def unfinished_failures(node: NodeEvidence) -> Iterator[Ruling]:
+    """The failures in soaks that were cut short. A wrong answer is left to its own rule."""
     for soak in node.unfinished_soaks:
         for worker in soak.devices:
             if worker.failure_kind in (None, "peer", "wrong-result"):
                 continue
             message, gpu = f"the unfinished {soak.name} failed: {worker.reason}", node.device(worker.device)
             if worker.failure_kind == "not-finite":
-                yield check(
-                    "rows", "FAIL", message, NO_SECOND_CHANCE, on=gpu, row=soak.name, action="replace"
-                )
+                yield Ruling("FAIL", message, NO_SECOND_CHANCE, on=gpu, row=soak.name, action="replace")
             else:
                 status: Status = "NOTE" if soak.name in node.rows else "FAIL"
-                yield check("rows", status, message, f"Read {worker.log}.", on=gpu, row=soak.name)
+                yield Ruling(status, message, f"Read {worker.log}.", on=gpu, row=soak.name)

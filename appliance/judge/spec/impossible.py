@@ -7,8 +7,8 @@ from appliance.hardware.model import Device
 from appliance.hardware.peaks import whole_card
 from appliance.judge import standard
 from appliance.judge.model import amount
-from appliance.judge.rules.order import is_ordered_model
 from appliance.judge.spec.model import Spec
+from appliance.judge.spec.products import cards_name, is_model
 
 # By a row's tag or unit: far above any hardware's rate, and below a usual rate typed in a smaller unit.
 MOST = {"storage": 1000, "host-bound": 2000, "communication": 10_000, "GB/s": 100_000, "TFLOP/s": 25_000}
@@ -29,3 +29,7 @@ def refuse_impossible_minimums(spec: Spec, gpus: Sequence[Device]) -> None:
                     f"{what}, above the {amount(card.peak[name].value)} that the {card.name} has at peak. "
                     "A datasheet's figure with sparsity is twice the dense one."
                 )
+
+
+def is_ordered_model(gpu: Device, spec: Spec) -> bool:
+    return bool(spec.gpus.model and is_model(gpu, cards_name(gpu), spec.gpus.model))

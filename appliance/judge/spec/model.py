@@ -1,5 +1,6 @@
 """The purchase order. It is data: nothing in it is evaluated."""
 
+import json
 import math
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
@@ -12,8 +13,8 @@ from appliance.catalog import model as catalog
 from appliance.catalog.load import load_catalog
 from appliance.catalog.model import MAX_COUNT, Name, Section
 from appliance.catalog.yaml_file import read_yaml
+from appliance.decimals import readings, unambiguous
 from appliance.errors import UsageError, explain, nearest
-from appliance.judge.devices import SLOW_PCT
 from appliance.judge.spec.quantities import in_unit, quantity, truth, whole_number
 
 
@@ -47,7 +48,7 @@ Milliseconds = Annotated[Amount, _in("ms")]
 
 Limits = Annotated[dict[Literal["mean", "p50", "p95", "p99", "max"], Milliseconds], Field(min_length=1)]
 
-SPREAD_PCT = SLOW_PCT
+SPREAD_PCT = 10.0  # as in gpu-fryer. Sound cards of one model differ by a few percent.
 BASELINE_TOLERANCE_PCT = 10.0
 
 
@@ -232,3 +233,22 @@ def _read_minimums(minimums: dict[Any, Any], path: Path) -> dict[tuple[str, ...]
             if unit:
                 units[row,] = unit
     return units
+
+
+def with_one_reading(value: Any) -> Any:
+    """A spec's terms, with a number such as 1.125 as the text 1.1250, which a spec takes."""
+    if isinstance(value, dict):
+        return {key: with_one_reading(inner) for key, inner in value.items()}
+    return unambiguous(value) if isinstance(value, float) and readings(str(value)) else value
+
+
+def as_written(spec: Spec) -> dict[str, Any]:
+    """The keys that were set, with whole numbers as a person writes them."""
+
+    def number(text: str) -> float:
+        return int(float(text)) if float(text).is_integer() else float(text)
+
+    keys: dict[str, Any] = json.loads(
+        spec.model_dump_json(exclude_unset=True, exclude_none=True), parse_float=number
+    )
+    return keys

@@ -115,3 +115,8 @@ def has_nominal_ram(reported_gib: float, ordered_gib: float) -> bool:
     """Whether the order is a sum of equal modules, and all are there. One of 32 is 3% of the whole."""
     is_nominal = any(ordered_gib == modules * 2**power for modules in (1, 3, 9) for power in range(2, 16))
     return is_nominal and reported_gib >= USABLE * ordered_gib - KERNEL_GIB
+
+
+def cards_name(gpu: Device) -> str | None:
+    """A card's model, without the MIG profile. The driver names a slice for its card and its profile."""
+    return gpu.model.partition(" MIG ")[0] if gpu.model else None

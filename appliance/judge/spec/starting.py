@@ -16,17 +16,14 @@ from appliance.hardware.model import Disk
 from appliance.hardware.sysfs import MIB
 from appliance.judge import standard
 from appliance.judge.evidence import NodeEvidence
+from appliance.judge.identity import card_count
 from appliance.judge.model import DECIDING, Check
 from appliance.judge.rules.baseline import HOST_MARGIN, reference_rate
-from appliance.judge.rules.fabric import rdma_ports
+from appliance.judge.rules.limits import rates
 from appliance.judge.rules.load import link_under_load
-from appliance.judge.rules.order import card_count
-from appliance.judge.rules.rates import rates
-from appliance.judge.rules.rows import trial_rows
-from appliance.judge.spec.model import Spec, spec_of
+from appliance.judge.spec.model import Spec, as_written, spec_of, with_one_reading
 from appliance.judge.verdict.node import judge_node
-from appliance.judge.verdict.qualify import verdict_on
-from appliance.judge.verdict.retest import as_written, with_one_reading
+from appliance.judge.verdict.qualify import fleet_of, verdict_on
 
 MARGIN = 0.9  # of the slowest GPU's rate
 MEMORY_MARGIN = 0.98  # drivers and kernels keep differing amounts
@@ -77,7 +74,7 @@ def _objections(nodes: Sequence[NodeEvidence], terms: Terms) -> list[Check] | No
     file = Path("the new spec")
     try:
         spec = spec_of(parse_yaml(_text(terms), file, as_text=True), file)
-        verdict = verdict_on([judge_node(node, spec) for node in nodes], spec, alone=False)
+        verdict = verdict_on(fleet_of([judge_node(node, spec) for node in nodes], spec))
     except UsageError:
         return None
     return [one for one in verdict.checks if one.status in DECIDING]
@@ -114,7 +111,7 @@ def _comments(terms: Terms, unproven: Sequence[str]) -> str:
 def _waivers(nodes: Sequence[NodeEvidence], given: Spec) -> Terms:
     """What the run needs in order to pass: the waivers that it was given, its own rows, and its trial."""
     written, rows = as_written(given), given.rows
-    is_trial = any(map(trial_rows, nodes))
+    is_trial = any(map(standard.trial_rows, nodes))
     if rows is None and not all(map(_ran_the_suite, nodes)):
         rows = [name for name in nodes[0].rows if all(_has_rate(node, name) for node in nodes)]
     kept = ("ecc", "ignore_xids", "min_nvlinks", "min_pcie_generation", "min_pcie_width", "min_power_limit_w")
@@ -189,7 +186,7 @@ def _limits(node: NodeEvidence) -> Terms:
             bios=machine.board.bios,
             disks=_disks(machine.disks),
         ),
-        **_network(rdma_ports(node) or []),
+        **_network(node.ports or []),
         minimum=_known(**{name: _minimum(node, name) for name in node.rows}),
     )
 

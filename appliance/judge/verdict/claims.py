@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from appliance.hardware.health import GpuHealth, KernelLine, Port, Snapshot
+from appliance.hardware.health import GpuHealth, KernelLine, Port
 from appliance.hardware.kernel_log import most_telling
 from appliance.hardware.model import Device
 from appliance.hardware.xids import MEANINGS
+from appliance.judge.claim_evidence import ClaimEvidence
+from appliance.judge.comparability import nccl_version
+from appliance.judge.evidence import gpu_in
 from appliance.judge.model import (
     Claim,
     ClaimedCounter,
@@ -15,8 +18,9 @@ from appliance.judge.model import (
     Finding,
     NodeVerdict,
 )
+from appliance.judge.rules.engine import RULES
+from appliance.judge.rules.run import wrong_result
 from appliance.judge.spec.model import Spec
-from appliance.judge.verdict.claim_evidence import ClaimEvidence
 from appliance.judge.verdict.retest import retest_of
 
 MAX_KERNEL_LINES = 20  # in one claim; the run folder has more
@@ -25,16 +29,15 @@ GPU_COUNTERS = (
     *("remapped_rows", "retired_pages", "repair_pending", "repair_failed", "pcie_replays", "aer"),
     *("links_up", "narrow_links", "link_errors", "slowdown_s"),
 )
-RATE_CHECKS = ("spread", "known-rate", "minimum", "baseline", "outlier", "line-rate")
 Count = bool | int | float | None
 
 
-def claim_of(finding: Finding, node: NodeVerdict, claim_evidence: ClaimEvidence, spec: Spec) -> Claim:
-    gpus, retest = _gpus(finding, claim_evidence), retest_of(finding, claim_evidence, spec)
+def claim_of(finding: Finding, node: NodeVerdict, run: ClaimEvidence, spec: Spec) -> Claim:
+    gpus, retest = _gpus(finding, run), retest_of(finding, run, spec)
     return Claim(
         node=node.name,
         run=node.run,
-        rank=claim_evidence.settings.node_rank,
+        rank=run.settings.node_rank,
         started=node.started,
         component=finding.component,
         gpu=finding.gpu,
@@ -42,27 +45,27 @@ def claim_of(finding: Finding, node: NodeVerdict, claim_evidence: ClaimEvidence,
         cause=finding.cause,
         action=finding.action,
         chassis=node.chassis,
-        versions=_versions(gpus or claim_evidence.machine.gpus, claim_evidence),
-        xids=_xids(gpus, claim_evidence),
-        counters=list(_counters(finding, gpus, claim_evidence)),
-        kernel_lines=_kernel_lines(finding, claim_evidence),
-        row=_failing_row(finding, retest.rows, claim_evidence),
+        versions=_versions(gpus or run.machine.gpus, run),
+        xids=_xids(gpus, run),
+        counters=list(_counters(finding, gpus, run)),
+        kernel_lines=_kernel_lines(finding, run),
+        row=_failing_row(finding, retest.rows, run),
         retest=retest,
     )
 
 
-def _gpus(finding: Finding, claim_evidence: ClaimEvidence) -> list[Device]:
-    """Those that the finding is about."""
+def _gpus(finding: Finding, run: ClaimEvidence) -> list[Device]:
+    """The GPUs that the finding is about."""
     if finding.gpu:
-        return [gpu for gpu in claim_evidence.machine.gpus if gpu.index == finding.gpu.index]
-    return claim_evidence.machine.gpus if finding.component in ("gpus", "links") else []
+        return [gpu for gpu in run.machine.gpus if gpu.index == finding.gpu.index]
+    return run.machine.gpus if finding.component in ("gpus", "links") else []
 
 
-def _versions(gpus: Sequence[Device], claim_evidence: ClaimEvidence) -> ClaimedVersions:
+def _versions(gpus: Sequence[Device], run: ClaimEvidence) -> ClaimedVersions:
     def distinct(field: str) -> str | None:
         return ", ".join(sorted({getattr(gpu, field) for gpu in gpus} - {None})) or None
 
-    machine, software = claim_evidence.machine, claim_evidence.software
+    machine, software = run.machine, run.software
     return ClaimedVersions(
         driver=distinct("driver"),
         vbios=distinct("vbios"),
@@ -70,7 +73,7 @@ def _versions(gpus: Sequence[Device], claim_evidence: ClaimEvidence) -> ClaimedV
         kernel=machine.kernel,
         cuda=software.cuda,
         rocm=software.rocm,
-        nccl=next((v for name, v in software.packages.items() if name.startswith("nvidia-nccl")), None),
+        nccl=nccl_version(software),
         torch=software.packages.get("torch"),
         bench=software.bench,
         commit=software.commit,
@@ -78,18 +81,12 @@ def _versions(gpus: Sequence[Device], claim_evidence: ClaimEvidence) -> ClaimedV
     )
 
 
-def _gpu_in(snapshot: Snapshot | None, index: int) -> GpuHealth:
-    return next(
-        (one for one in (snapshot.gpus if snapshot else ()) if one.device == index), GpuHealth(device=index)
-    )
-
-
-def _xids(gpus: Sequence[Device], claim_evidence: ClaimEvidence) -> list[ClaimedXid] | None:
+def _xids(gpus: Sequence[Device], run: ClaimEvidence) -> list[ClaimedXid] | None:
     """The driver's, and those that only the kernel log has. None if neither could tell of any."""
     found: list[ClaimedXid] = []
     is_known = False
     for gpu in gpus:
-        snapshots = [_gpu_in(segment.after, gpu.index) for segment in claim_evidence.health]
+        snapshots = [gpu_in(segment.after, gpu.index) for segment in run.health]
         is_known |= any(snapshot.xids is not None for snapshot in snapshots)
         events = [event for snapshot in snapshots for event in snapshot.xid_events]
         codes = {code for snapshot in snapshots for code in snapshot.xids or ()}
@@ -108,7 +105,7 @@ def _xids(gpus: Sequence[Device], claim_evidence: ClaimEvidence) -> list[Claimed
                 during_run=line.during_run,
                 source="kernel-log",
             )
-            for line in _logged(claim_evidence)
+            for line in _logged(run)
             if line.xid is not None
             and _slot(line.pci_address) == _slot(gpu.pci_address) != ""
             and not (line.during_run and line.xid in codes)
@@ -121,20 +118,20 @@ def _slot(address: str | None) -> str:
     return (address or "").rpartition(".")[0]
 
 
-def _logged(claim_evidence: ClaimEvidence) -> list[KernelLine]:
+def _logged(run: ClaimEvidence) -> list[KernelLine]:
     """Each line once, though a resumed run reads the log again."""
     lines: dict[object, KernelLine] = {}
-    for segment in claim_evidence.health:
+    for segment in run.health:
         for line in segment.kernel_log.lines if segment.kernel_log else ():
             lines.setdefault((line.uptime_s, line.text), line)
     return list(lines.values())
 
 
-def _kernel_lines(finding: Finding, claim_evidence: ClaimEvidence) -> list[KernelLine] | None:
+def _kernel_lines(finding: Finding, run: ClaimEvidence) -> list[KernelLine] | None:
     """A GPU's claim leaves out what is about the other GPUs, and keeps what is about none, as an SXid is."""
-    if not any(segment.kernel_log for segment in claim_evidence.health):
+    if not any(segment.kernel_log for segment in run.health):
         return None
-    machine, own = claim_evidence.machine, finding.gpu.pci_address if finding.gpu else None
+    machine, own = run.machine, finding.gpu.pci_address if finding.gpu else None
     paths = {gpu.pci_address: () for gpu in machine.gpus} | {
         gpu.address: gpu.bridges for gpu in machine.bus_gpus or ()
     }
@@ -142,18 +139,16 @@ def _kernel_lines(finding: Finding, claim_evidence: ClaimEvidence) -> list[Kerne
     if finding.gpu and not own:  # it was lost before the run, so it is none of those that are listed
         others = {gpu.pci_address for gpu in machine.gpus}
     others -= {None, own, *paths.get(own, ())}
-    lines = [line for line in _logged(claim_evidence) if line.pci_address not in others]
+    lines = [line for line in _logged(run) if line.pci_address not in others]
     return most_telling(lines, MAX_KERNEL_LINES)
 
 
-def _counters(
-    finding: Finding, gpus: Sequence[Device], claim_evidence: ClaimEvidence
-) -> Iterator[ClaimedCounter]:
+def _counters(finding: Finding, gpus: Sequence[Device], run: ClaimEvidence) -> Iterator[ClaimedCounter]:
     """All of one GPU's or one port's. Of a larger component, those that changed."""
-    for number, segment in enumerate(claim_evidence.health, 1):
+    for number, segment in enumerate(run.health, 1):
         snapshots = segment.before, segment.after
         parts: list[tuple[int | None, str | None, list[dict[str, Count]]]] = [
-            (gpu.index, None, [_of_gpu(_gpu_in(snapshot, gpu.index)) for snapshot in snapshots])
+            (gpu.index, None, [_of_gpu(gpu_in(snapshot, gpu.index)) for snapshot in snapshots])
             for gpu in gpus
         ]
         ports = [{port.name: port for port in snapshot.ports} if snapshot else {} for snapshot in snapshots]
@@ -183,13 +178,13 @@ def _of_port(port: Port | None) -> dict[str, Count]:
     return {"active": port.active, "rate_gbit_s": port.rate_gbit_s, **port.errors} if port else {}
 
 
-def _failing_row(finding: Finding, rows: Sequence[str], claim_evidence: ClaimEvidence) -> ClaimedRow | None:
+def _failing_row(finding: Finding, rows: Sequence[str], run: ClaimEvidence) -> ClaimedRow | None:
     """A wrong result may be an older run's, and then this run's row does not show it."""
-    carried = {one.row for one in finding.checks if one.name == "wrong-result"}
-    briefs = (claim_evidence.rows[row] for row in rows if row in claim_evidence.rows)
+    carried = {one.row for one in finding.checks if one.name == wrong_result.name}
+    briefs = (run.rows[row] for row in rows if row in run.rows)
     row = next((one.claimed for one in briefs if one.failed or one.claimed.name not in carried), None)
     if row is None:
         return None
     missed = (one for one in finding.checks if one.status == "FAIL" and one.row == row.name)
-    limits = [one.limit for one in missed if one.name in RATE_CHECKS and isinstance(one.limit, float)]
+    limits = [one.limit for one in missed if RULES[one.name].limits_rate and isinstance(one.limit, float)]
     return row.model_copy(update={"limit": max(limits, default=None)})

@@ -2,41 +2,24 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from datetime import datetime
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import get_args
 
 from appliance.errors import UsageError
-from appliance.hardware.model import Board
 from appliance.judge import standard
-from appliance.judge.evidence import NodeEvidence, read_nodes
-from appliance.judge.model import (
-    DECIDING,
-    Check,
-    NodeVerdict,
-    Outcome,
-    Status,
-    Verdict,
-    identity_of,
-    outcome,
-)
+from appliance.judge.evidence import Baseline, NodeEvidence, read_nodes
+from appliance.judge.model import DECIDING, Check, NodeVerdict, Outcome, Status, Verdict, identity_of, outcome
 from appliance.judge.processes import map_runs
-from appliance.judge.rules.baseline import Baseline, baseline_of
-from appliance.judge.rules.fleet import (
-    alike_checks,
-    count_checks,
-    network_checks,
-    outlier_checks,
-    unread_checks,
-    without_copies,
-)
-from appliance.judge.spec.model import SPREAD_PCT, Spec
+from appliance.judge.rules.baseline import baseline_of
+from appliance.judge.rules.engine import RULES, checks_in_scope
+from appliance.judge.rules.judged import JudgedFleet, JudgedNode
+from appliance.judge.spec.model import SPREAD_PCT, Spec, as_written
 from appliance.judge.verdict.claims import claim_of
 from appliance.judge.verdict.findings import findings_of, gravest_findings_first
-from appliance.judge.verdict.node import JudgedNode, judge_node, with_digests_compared
-from appliance.judge.verdict.repeats import newest_runs
-from appliance.judge.verdict.retest import as_written
+from appliance.judge.verdict.node import judge_node, with_digests_compared
+from appliance.judge.verdict.repeats import newest_runs, without_copies
 from appliance.results.search import UnreadRun, find_runs, read_or_unread
 from appliance.words import encodable
 
@@ -63,81 +46,65 @@ def qualify(
     spec.check_rows(
         {*standard.catalog().entries, *known_rows, *(name for node in judged for name in node.row_names)}
     )
-    # NodeEvidence 0's folder speaks for all the nodes of its run.
+    # Node 0's folder speaks for all the nodes of its run.
     alone = new_run and len(judged) == 1 and (judged[0].run_nodes == 1 or judged[0].rank > 0)
-    return verdict_on(newest_runs(judged), spec, alone=alone, new_run=new_run, unread=unread)
+    return verdict_on(fleet_of(judged, spec)._replace(alone=alone, new_run=new_run, unread=unread))
 
 
-def verdict_on(
-    nodes: Sequence[JudgedNode],
-    spec: Spec,
-    *,
-    alone: bool,
-    new_run: bool = False,
-    unread: Sequence[UnreadRun] = (),
-) -> Verdict:
-    names = _names(nodes)
-    of_fleet = [*unread_checks(unread), *count_checks(nodes, names, spec, alone=alone, new_run=new_run)]
-    if len(nodes) > 1:
-        nodes = with_digests_compared(nodes)
-        of_fleet += [
-            *outlier_checks(nodes, names),
-            *alike_checks(nodes, names, spec),
-            *network_checks(nodes, names, spec),
-        ]
+def fleet_of(nodes: Sequence[JudgedNode], spec: Spec) -> JudgedFleet:
+    """The newest runs of each machine, with their names."""
+    nodes = newest_runs(nodes)
+    nodes = with_digests_compared(nodes) if len(nodes) > 1 else nodes
+    return JudgedFleet(dict(zip(_names(nodes), nodes, strict=True)), spec)
+
+
+def verdict_on(fleet: JudgedFleet) -> Verdict:
+    nodes, spec, of_fleet = fleet.nodes, fleet.spec, checks_in_scope("fleet", fleet)
     own: dict[str | None, list[Check]] = defaultdict(list)
     for one in of_fleet:
-        own[one.node if len(nodes) > 1 else names[0]].append(one)
-    verdicts = []
-    for name, node in zip(names, nodes, strict=True):
-        checks = _gravest_first([*node.checks, *own[name]])
-        verdicts.append(
-            NodeVerdict(
-                name=name,
-                run=encodable(node.run),
-                hardware=node.hardware,
-                verdict=outcome(checks),
-                checks=checks,
-                started=datetime.fromisoformat(node.started) if node.started else None,
-                chassis=node.claim_evidence.machine.board if node.claim_evidence else Board(),
-                gpus=[identity_of(gpu) for gpu in node.gpus],
-                power=node.power,
-            )
-        )
-    findings = findings_of(own[None], None) + [one for v in verdicts for one in findings_of(v.checks, v.name)]
-    findings = gravest_findings_first(findings)
-    claim_evidence = {
-        v.name: (v, node.claim_evidence)
-        for v, node in zip(verdicts, nodes, strict=True)
-        if node.claim_evidence
-    }
-    claims = [
-        claim_of(one, *claim_evidence[one.node], spec)
-        for one in findings
-        if one.node in claim_evidence and one.is_fault
-    ]
+        own[one.node if len(nodes) > 1 else next(iter(nodes))].append(one)
+    verdicts = {name: _node_verdict(name, node, own[name]) for name, node in nodes.items()}
+    of_nodes = (one for name, verdict in verdicts.items() for one in findings_of(verdict.checks, name))
+    findings = gravest_findings_first([*findings_of(own[None], None), *of_nodes])
+    faults = [(one, one.node) for one in findings if one.node and one.is_fault]
     if len(nodes) > 1:
         of_fleet += [
             one.model_copy(update={"node": name})
-            for name, node in zip(names, nodes, strict=True)
+            for name, node in nodes.items()
             for one in node.checks
-            if one.status in DECIDING or one.name == "replaced"
+            if one.status in DECIDING or RULES[one.name].scope == "rerun"
         ]
-    checks = _gravest_first(of_fleet) if len(nodes) > 1 else verdicts[0].checks
-    trial = any(node.trial for node in nodes)
-    summary = _summary(outcome(checks), checks, verdicts) + " This is a trial: it qualifies no GPU." * trial
-    if alone and (spec.nodes or 1) > 1:
+    listed = list(verdicts.values())
+    checks = _gravest_first(of_fleet) if len(nodes) > 1 else listed[0].checks
+    trial = any(node.trial for node in nodes.values())
+    summary = _summary(outcome(checks), checks, listed) + " This is a trial: it qualifies no GPU." * trial
+    if fleet.alone and (spec.nodes or 1) > 1:
         summary += f" This is one node of the {spec.nodes} that were ordered."
     return Verdict(
         verdict=outcome(checks),
         summary=summary,
         trial=trial,
         checks=checks,
-        nodes=verdicts,
+        nodes=listed,
         findings=findings,
         spec=as_written(spec),
-        claims=claims,
-        unread=list(unread),
+        claims=[claim_of(one, verdicts[name], nodes[name].claim_evidence, spec) for one, name in faults],
+        unread=list(fleet.unread),
+    )
+
+
+def _node_verdict(name: str, node: JudgedNode, of_fleet: Sequence[Check]) -> NodeVerdict:
+    checks = _gravest_first([*node.checks, *of_fleet])
+    return NodeVerdict(
+        name=name,
+        run=encodable(node.run),
+        hardware=node.hardware,
+        verdict=outcome(checks),
+        checks=checks,
+        started=node.started,
+        chassis=node.board,
+        gpus=[identity_of(gpu) for gpu in node.gpus],
+        power=node.power,
     )
 
 
@@ -153,7 +120,7 @@ def known_good(run: Path, spec: Spec, role: str) -> NodeEvidence:
     )
     for one in judge_node(node, waivers).checks:
         idle = one.row in node.rows and standard.host_paced(node.rows[one.row].row, None)
-        unsound = one.name in ("run", "rows", "samples", "above-peak", "digests") or idle
+        unsound = RULES[one.name].spoils_baseline or idle
         if one.status == "FAIL" or (one.status == "INCONCLUSIVE" and unsound):
             raise UsageError(f"{run} cannot be {role}, as it is not a good run: {one.message}.")
     return node
@@ -167,11 +134,15 @@ def load_baseline(run: Path | None, spec: Spec) -> Baseline | None:
 
 def _judge_or_unread(run: Path, spec: Spec, baseline: Baseline | None) -> list[JudgedNode] | UnreadRun:
     nodes = read_or_unread(read_nodes, run)
-    return nodes if isinstance(nodes, UnreadRun) else [judge_node(node, spec, baseline) for node in nodes]
+    return (
+        nodes
+        if isinstance(nodes, UnreadRun)
+        else [judge_node(replace(node, baseline=baseline), spec) for node in nodes]
+    )
 
 
 def _names(nodes: Sequence[JudgedNode]) -> list[str]:
-    """By host where that tells them apart."""
+    """The nodes' names in the verdict: their hosts', where that tells them apart."""
     hosts = Counter(node.hostname for node in nodes)
     names = [
         node.hostname

@@ -4,40 +4,57 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from appliance.judge.model import Check, check, outcome
+from appliance.judge.identity import are_in_other_slots, card_uuid, has_most_cards_of, identify
+from appliance.judge.model import Check
 from appliance.judge.rules.digests import digest_checks
-from appliance.judge.verdict.node import JudgedNode
+from appliance.judge.rules.engine import RULES, checks_in_scope
+from appliance.judge.rules.judged import JudgedNode
+from appliance.judge.rules.registry import Ruling
+from appliance.judge.rules.run import wrong_result
+from appliance.results.store import node_folder
 from appliance.words import encodable
 
 
-def marks(node: JudgedNode) -> list[object]:
-    """What no other machine has. Without GPUs, the ranks of one trial may share a host."""
-    if node.uuids:
-        return [*node.uuids, *filter(None, [node.board])]
-    return [(node.board or node.hostname or (node.run_name, node.started), node.rank)]
+def without_copies(nodes: Sequence[JudgedNode]) -> list[JudgedNode]:
+    """The nodes, without node 0's copy of any node whose own folder came too."""
+    own = {
+        (node.run_name, node.rank, node.hostname, *sorted(node.uuids)) for node in nodes if node.wrote_result
+    }
+    return [
+        node
+        for node in nodes
+        if node.wrote_result
+        or (node_folder(node.run_name, node.rank), node.rank, node.hostname, *sorted(node.uuids)) not in own
+    ]
 
 
 def newest_runs(nodes: Sequence[JudgedNode]) -> list[JudgedNode]:
-    """In the order given. Each says which runs it has replaced."""
+    """Each machine's newest runs, in the order given. Each says which runs it has replaced."""
+    places = sorted(range(len(nodes)), key=lambda place: nodes[place].started_s)
+    names = dict(zip(places, identify([nodes[place] for place in places]).machines, strict=True))
     kept: dict[int, JudgedNode] = {}
-    replaced: list[JudgedNode] = []
-    holders: dict[object, list[int]] = defaultdict(list)
-    for place, node in sorted(enumerate(nodes), key=lambda pair: pair[1].started or "", reverse=True):
-        related = (other for mark in marks(node) for other in holders[mark])
-        newer = next((other for other in related if _replaces(kept[other], node)), None)
+    older: list[JudgedNode] = []
+    of_machine: dict[object, list[int]] = defaultdict(list)
+    for place in sorted(places, key=lambda place: -nodes[place].started_s):
+        node = replace(nodes[place], machine=_machine(nodes[place], names[place]))
+        newer = next(
+            (kept[other] for other in of_machine[node.machine] if _replaces(kept[other], node)), None
+        )
         if newer is None:
             kept[place] = node
-            for mark in marks(node):
-                holders[mark].append(place)
+            of_machine[node.machine].append(place)
         else:
-            replaced.append(node)
-            kept[newer] = replace(kept[newer], checks=[*kept[newer].checks, *_left_behind(kept[newer], node)])
-    wrong = {
-        card: found
-        for older in _outvoted(replaced, list(kept.values()))
-        for card, found in _wrong_answers(older)
-    }
+            older.append(node)
+            newer.checks = [*newer.checks, *checks_in_scope("rerun", newer, node)]
+    wrong = dict(pair for node in _outvoted(older, list(kept.values())) for pair in _wrong_answers(node))
     return [replace(node, checks=[*node.checks, *_carried(node, wrong)]) for _, node in sorted(kept.items())]
+
+
+def _machine(node: JudgedNode, name: str) -> object:
+    """A key for the runs that may stand for each other. Without GPUs, a trial's ranks may share a host."""
+    if node.uuids:
+        return (name,)
+    return name if node.hostname or node.board.uuid else (node.run_name, node.started), node.rank
 
 
 def _outvoted(replaced: Sequence[JudgedNode], kept: Sequence[JudgedNode]) -> list[JudgedNode]:
@@ -55,48 +72,22 @@ def _outvoted(replaced: Sequence[JudgedNode], kept: Sequence[JudgedNode]) -> lis
 
 
 def _replaces(newer: JudgedNode, older: JudgedNode) -> bool:
-    """Two halves of one board do not replace each other, and nor do machines that swapped one card."""
+    """Whether a run stands for an older one of its machine. A board's halves do not replace each other."""
     if not older.started or newer.started == older.started:
         return False
-    shared = set(newer.uuids) & set(older.uuids)
-    if not older.uuids or 2 * len(shared) > len(set(older.uuids)):
-        return True
-    if newer.board and older.board and newer.board != older.board:
-        return False
-    same_slots = {gpu.pci_address for gpu in newer.gpus} & {gpu.pci_address for gpu in older.gpus}
-    # Some makers give all their boards one UUID, so that alone does not make two runs one machine's.
-    return bool(same_slots) and newer.hostname == older.hostname and bool(newer.hostname or shared)
+    return not older.uuids or has_most_cards_of(newer, older) or not are_in_other_slots(newer, older)
 
 
-def _left_behind(newer: JudgedNode, older: JudgedNode) -> Iterator[Check]:
-    name = encodable(older.run)
-    message = f"this run replaces the older {name}, whose verdict was {outcome(older.checks)}"
-    yield check("replaced", "NOTE", message, "Ask what was repaired.")
-    if any(one.name == "wrong-result" and one.component == "storage" for one in older.checks):
-        message = f"in the older {name}, the storage gave back other data than was written"
-        next_step = "If that storage has been replaced, leave the older run out."
-        yield check("replaced", "INCONCLUSIVE", message, next_step).model_copy(
-            update={"component": "storage"}
-        )
-    if len(set(newer.uuids)) < len(set(older.uuids)):
-        message = (
-            f"this run has {len(set(newer.uuids))} GPUs, and the older {name} had {len(set(older.uuids))}"
-        )
-        yield check("replaced", "INCONCLUSIVE", message, "Run it on every GPU, or leave the older run out.")
-
-
-def _wrong_answers(older: JudgedNode) -> Iterator[tuple[str, tuple[str, Check]]]:
-    """By the UUID of the card. A loss that is not finite is a wrong answer too."""
-    cards = {gpu.index: gpu.parent_uuid or gpu.uuid for gpu in older.gpus}
+def _wrong_answers(older: JudgedNode) -> Iterator[tuple[str, Ruling]]:
+    """A run's wrong answers, each with the UUID of its card. A loss that is not finite is one too."""
+    cards = {gpu.index: card_uuid(gpu) for gpu in older.gpus}
     for one in older.checks:
-        is_wrong = one.name in ("wrong-result", "rows", "digests") and one.action == "replace"
+        is_wrong = RULES[one.name].wrong_answer and one.action == "replace"
         if is_wrong and one.gpu and (card := cards.get(one.gpu.index)):
-            yield card, (encodable(older.run), one)
+            yield card, Ruling("FAIL", f"in the older {encodable(older.run)}, {one.text}", row=one.row)
 
 
-def _carried(node: JudgedNode, wrong: dict[str, tuple[str, Check]]) -> Iterator[Check]:
-    """A wrong answer follows its card, into whichever node has it now."""
-    for card, gpu in {gpu.parent_uuid or gpu.uuid or "": gpu for gpu in node.gpus}.items():
-        if card in wrong:
-            run, one = wrong[card]
-            yield check("wrong-result", "FAIL", f"in the older {run}, {one.text}", on=gpu, row=one.row)
+def _carried(node: JudgedNode, wrong: dict[str, Ruling]) -> list[Check]:
+    """The earlier wrong answers of a node's cards, in whichever node they gave them."""
+    cards = {card_uuid(gpu): gpu for gpu in node.gpus}
+    return [wrong_result.check(wrong[card]._replace(on=gpu)) for card, gpu in cards.items() if card in wrong]

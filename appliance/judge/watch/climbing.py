@@ -5,18 +5,15 @@ from collections.abc import Hashable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
 from appliance.errors import UsageError
-from appliance.hardware.health import GpuHealth, Health, Snapshot
+from appliance.hardware.health import GpuHealth, Snapshot
 from appliance.judge.model import identity_of
 from appliance.judge.rules.gpu_links import FEW_LINK_REPLAYS, REPLAYS_IN_A_TEST
 from appliance.judge.watch.model import ClimbingCounter
 from appliance.judge.watch.records import RunRecord
 from appliance.judge.watch.timeline import Timeline
-from appliance.results.files import read_bytes
-from appliance.results.model import Part, Result
-from appliance.results.store import MAX_RESULT_BYTES, load_result, result_path
+from appliance.results.brief import RunHealth, load_brief
+from appliance.results.nodes import node_runs
 
 LAST_RUNS = 7
 # One rise of these is news. Any other counter must rise twice.
@@ -28,16 +25,6 @@ TRICKLE = {
     "link_replay": FEW_LINK_REPLAYS,
     "link_crc": FEW_LINK_REPLAYS,
 }
-
-
-class PeerHealth(Part):
-    rank: int
-    health: list[Health] = []
-
-
-class RunHealth(Part):
-    health: list[Health] = []
-    nodes: list[PeerHealth] = []
 
 
 class CounterReading(NamedTuple):
@@ -124,13 +111,9 @@ def _counts(state: GpuHealth) -> Iterator[tuple[str, int, bool]]:
 
 
 def _last_snapshot(record: RunRecord) -> Snapshot | None:
-    result: RunHealth | Result
     try:
-        try:
-            result = RunHealth.model_validate_json(read_bytes(result_path(record.folder), MAX_RESULT_BYTES))
-        except ValidationError:
-            result = load_result(record.folder)
+        nodes = node_runs(load_brief(record.folder, RunHealth))
     except UsageError:
         return None
-    health = next((node.health for node in result.nodes if node.rank == record.rank), result.health)
+    health = next((node.health for node in nodes if node.rank == record.rank), [])
     return (health[-1].after or health[-1].before) if health else None

@@ -9,12 +9,13 @@ from statistics import median
 from typing import NamedTuple
 
 from appliance.errors import UsageError
+from appliance.judge.identity import DAY_S
 from appliance.judge.spec.model import Spec
 from appliance.judge.watch.climbing import climbing_counters
 from appliance.judge.watch.model import FleetWatch, WatchedNode
 from appliance.judge.watch.records import read_records
 from appliance.judge.watch.regressions import FleetRates, judge_rates
-from appliance.judge.watch.timeline import DAY_S, Timeline, timeline_of
+from appliance.judge.watch.timeline import Timeline, timeline_of
 from appliance.judge.watch.verdicts import latest_verdicts
 from appliance.results.search import UnreadRun, find_runs
 from appliance.words import encodable, natural_order

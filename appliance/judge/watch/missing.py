@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from datetime import date
 
 from appliance.hardware.model import Device
-from appliance.judge.model import Check, check
+from appliance.judge.model import Check
+from appliance.judge.rules.presence import lost
+from appliance.judge.rules.registry import Ruling
+from appliance.judge.rules.reruns import replaced
 from appliance.judge.watch.timeline import Timeline
 from appliance.words import counted, some
 
@@ -56,8 +59,8 @@ def _check(timeline: Timeline, absent: Sequence[tuple[int, int]], last: int) -> 
     bus_then, bus_now = timeline.records[run].on_bus, timeline.records[last].on_bus
     lacks = f"lacks {counted(len(absent), 'GPU')} that it had on {timeline.nights[run]}: {cards}"
     if bus_then and bus_now and len(bus_now) < len(bus_then):
-        return check("lost", "FAIL", f"the node's PCI bus {lacks}", OFF_THE_BUS)
-    return check("replaced", "INCONCLUSIVE", f"the node's run {lacks}", LEFT_OUT)
+        return lost.check(Ruling("FAIL", f"the node's PCI bus {lacks}", OFF_THE_BUS))
+    return replaced.check(Ruling("INCONCLUSIVE", f"the node's run {lacks}", LEFT_OUT))
 
 
 def _named(gpu: Device) -> str:

@@ -4,112 +4,25 @@ from array import array
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar, cast
-
-from pydantic import ValidationError
+from typing import NamedTuple, TypeVar, cast
 
 from appliance.errors import UsageError
-from appliance.hardware.model import Device, Kind
+from appliance.hardware.model import Device
 from appliance.judge import standard
-from appliance.judge.comparability import work
+from appliance.judge.comparability import nccl_version, work
+from appliance.judge.identity import Sighting
 from appliance.judge.processes import map_runs
-from appliance.results.files import read_bytes
-from appliance.results.model import Node, Part, Result, Row, Settings, Source, StorageUse, when
+from appliance.results.brief import BriefResult, load_brief
+from appliance.results.model import Result, Row, Settings, when
+from appliance.results.nodes import NodeRun, node_runs
 from appliance.results.pace import BY_NATURE
 from appliance.results.search import UnreadRun, unread_run
-from appliance.results.store import MAX_RESULT_BYTES, load_result, result_path
 from appliance.words import encodable
 
 RUNS_PER_PROCESS = 300
 Shared = TypeVar("Shared", bound=Hashable)
-
-
-# The few keys of `result.json` that a history needs. Reading only these is several times faster.
-class BriefWorker(Part):
-    device: int
-    perf: float | None = None
-    sem_pct: float | None = None
-
-
-class BriefRow(Part):
-    name: str
-    status: str
-    unit: str
-    size: str
-    plan: str = "each"
-    tags: list[str] = []
-    higher_is_better: bool = True
-    perf: float | None = None
-    sem_pct: float | None = None
-    batch_size: int | None = None
-    precision: str | None = None
-    compiled: bool = False
-    captured: bool = False
-    device_count: int | None = None
-    fingerprint: str | None = None
-    wrong_result: bool = False
-    storage: StorageUse | None = None
-    devices: list[BriefWorker] = []
-
-
-class BriefBoard(Part):
-    bios: str | None = None
-    uuid: str | None = None
-
-
-class BriefBusGpu(Part):
-    address: str
-
-
-class BriefMachine(Part):
-    hostname: str | None = None
-    kernel: str | None = None
-    gpus: list[Device] = []
-    bus_gpus: list[BriefBusGpu] | None = None
-    board: BriefBoard = BriefBoard()
-
-
-class BriefSoftware(Part):
-    bench: str
-    commit: str | None = None
-    image: str | None = None
-    image_digest: str | None = None
-    packages: dict[str, str] = {}
-
-
-class BriefSettings(Part):
-    device: Kind | None
-    devices: list[int]
-    node_rank: int = 0
-    duration_s: float | None = None
-    burn_s: float | None = None
-
-
-class BriefSoak(Part):
-    last_reading: datetime | None
-
-
-class BriefNode(Part):
-    status: str
-    machine: BriefMachine
-    software: BriefSoftware
-    rows: list[BriefRow] = []
-
-
-class BriefPeer(BriefNode):
-    rank: int
-
-
-class BriefResult(BriefNode):
-    format: Literal[1]
-    started: datetime | None
-    finished: datetime | None = None
-    settings: BriefSettings
-    unfinished_soaks: list[BriefSoak] = []
-    source: Source | None = None
-    nodes: list[BriefPeer] = []
 
 
 class Work(NamedTuple):
@@ -135,19 +48,16 @@ class Stack(NamedTuple):
     bios: str | None = None
 
 
-@dataclass(slots=True)
-class RunRecord:
+@dataclass(slots=True, kw_only=True)
+class RunRecord(Sighting):
     """One node's part of one run."""
 
     folder: Path
     rank: int
-    started_s: float
-    hostname: str | None
     complete: bool
     has_failed_row: bool
     row_names: tuple[str, ...]
     stack: Stack
-    gpus: tuple[Device, ...]
     # For each rate: the work, and the place of its GPU in `gpus`, or None for a job over several.
     measured: tuple[tuple[Work, int | None], ...]
     rates: "array[float]"
@@ -156,7 +66,6 @@ class RunRecord:
     has_wrong_result: bool = False
     on_bus: tuple[str, ...] | None = None  # the PCI addresses of all GPUs, whether or not the run had them
     is_copy: bool = False  # another node's part, in node 0's folder
-    board: str | None = None  # its UUID
 
 
 def read_records(runs: Sequence[Path]) -> tuple[list[RunRecord], list[UnreadRun]]:
@@ -180,12 +89,8 @@ def read_records(runs: Sequence[Path]) -> tuple[list[RunRecord], list[UnreadRun]
 
 
 def _read(run: Path) -> list[RunRecord] | UnreadRun:
-    result: BriefResult | Result
     try:
-        try:
-            result = BriefResult.model_validate_json(read_bytes(result_path(run), MAX_RESULT_BYTES))
-        except (ValidationError, UsageError):  # `load_result` is slower, but reads UTF-16 and explains errors
-            result = load_result(run)
+        result = load_brief(run, BriefResult)
     except UsageError as error:
         return UnreadRun(run=encodable(run), reason=encodable(error))
     machine = result.machine
@@ -196,50 +101,45 @@ def _read(run: Path) -> list[RunRecord] | UnreadRun:
     )
 
 
-def records_of(folder: Path, whole_or_brief: Result | BriefResult) -> list[RunRecord]:
+def records_of(folder: Path, result: Result) -> list[RunRecord]:
     """The node that wrote the result and, in node 0's, all the others. Empty for a run with no date."""
-    result = cast(Result, whole_or_brief)
     if result.started is None:
         return []
-    own_rank = result.settings.node_rank
-    nodes: list[tuple[int, Result | Node]] = [(own_rank, result)]
-    nodes += [(node.rank, node) for node in result.nodes if node.rank != own_rank]
-    hosts = sorted(node.machine.hostname or "" for _, node in nodes)
+    nodes = node_runs(result)
+    hosts = sorted(node.machine.hostname or "" for node in nodes)
     signs_of_life = filter(None, [result.finished, *(one.last_reading for one in result.unfinished_soaks)])
     alive_s = max((time.replace(tzinfo=time.tzinfo or UTC).timestamp() for time in signs_of_life), default=0)
     records = []
-    for rank, node in nodes:
-        gpus = node.machine.gpus
-        if result.settings.device == "cpu":
-            gpus = [Device(kind="cpu", index=index) for index in result.settings.devices]
-        rows = [row for row in node.rows if row.plan != "nodes" or rank == 0]
+    for node in nodes:
+        gpus = node.devices
+        rows = [row for row in node.stored_rows if row.plan != "nodes" or node.rank == 0]
         rates = [rate for row in rows for rate in _rates(row, gpus, hosts, result.settings)]
         bus = node.machine.bus_gpus
         records.append(
             RunRecord(
                 folder=folder,
-                rank=rank,
+                rank=node.rank,
                 started_s=when(result).timestamp(),
                 hostname=node.machine.hostname,
                 complete=node.status == "complete",
-                has_failed_row=any(row.status == "failed" for row in node.rows),
-                row_names=tuple(row.name for row in node.rows),
+                has_failed_row=any(row.status == "failed" for row in node.stored_rows),
+                row_names=tuple(row.name for row in node.stored_rows),
                 stack=_stack(node),
                 gpus=tuple(gpus),
                 measured=tuple(measured for measured, _, _ in rates),
                 rates=array("d", (perf for _, perf, _ in rates)),
                 sems_pct=array("f", (sem_pct for _, _, sem_pct in rates)),
                 alive_s=alive_s,
-                has_wrong_result=any(row.wrong_result for row in node.rows),
+                has_wrong_result=any(row.wrong_result for row in node.stored_rows),
                 on_bus=None if bus is None else tuple(gpu.address for gpu in bus),
-                is_copy=rank != own_rank,
-                board=node.machine.board.uuid,
+                is_copy=not node.wrote_result,
+                board=node.machine.board,
             )
         )
     return records
 
 
-def _stack(node: Result | Node) -> Stack:
+def _stack(node: NodeRun) -> Stack:
     software, machine = node.software, node.machine
     return Stack(
         image=software.image,
@@ -248,7 +148,7 @@ def _stack(node: Result | Node) -> Stack:
         kernel=machine.kernel,
         commit=software.commit,
         image_digest=software.image_digest,
-        nccl=next((v for name, v in software.packages.items() if name.startswith("nvidia-nccl")), None),
+        nccl=nccl_version(software),
         bios=machine.board.bios,
     )
 

@@ -8,13 +8,17 @@ from typing import NamedTuple
 
 from appliance.errors import UsageError
 from appliance.judge import standard
-from appliance.judge.model import DECIDING, Check, Finding, Outcome, check, outcome
+from appliance.judge.evidence import read_nodes
+from appliance.judge.model import DECIDING, Check, Finding, Outcome, outcome
 from appliance.judge.processes import map_runs
 from appliance.judge.rules.digests import Answer, digest_checks
+from appliance.judge.rules.judged import JudgedNode
+from appliance.judge.rules.registry import Ruling
+from appliance.judge.rules.run import whole_run
 from appliance.judge.spec.model import Spec
-from appliance.judge.verdict.findings import findings_of, gravest_findings_first
-from appliance.judge.verdict.node import JudgedNode, judge_run
-from appliance.judge.verdict.qualify import RUNS_PER_PROCESS, verdict_on
+from appliance.judge.verdict.findings import findings_of
+from appliance.judge.verdict.node import judge_node, without_vote
+from appliance.judge.verdict.qualify import RUNS_PER_PROCESS
 from appliance.judge.watch.missing import missing_gpu_checks
 from appliance.judge.watch.timeline import Timeline
 from appliance.words import encodable
@@ -47,7 +51,7 @@ def latest_verdicts(timeline: Timeline, spec: Spec) -> dict[str, tuple[Outcome, 
     for (host, runs), of_digests in zip(of_host.items(), votes, strict=True):
         checks = [one for run in runs for one in run.checks]
         checks += [one for one in (*of_digests, missing.get(host)) if one and one.status in DECIDING]
-        verdicts[host] = outcome(checks), gravest_findings_first(findings_of(checks, host))
+        verdicts[host] = outcome(checks), findings_of(checks, host)
     return verdicts
 
 
@@ -77,14 +81,12 @@ def _judge_folder(run: tuple[Path, list[int]], spec: Spec) -> dict[tuple[Path, i
     """For some of its ranks."""
     folder, ranks = run
     try:
-        nodes = {node.rank: node for node in judge_run(folder, spec, None)}
+        nodes = {node.rank: judge_node(node, spec) for node in read_nodes(folder) if node.rank in ranks}
     except UsageError as error:
-        damaged = check("run", "INCONCLUSIVE", encodable(error).rstrip("."), "Run it again.")
+        damaged = whole_run.check(Ruling("INCONCLUSIVE", encodable(error).rstrip("."), "Run it again."))
         return {(folder, rank): JudgedAlone([damaged], []) for rank in ranks}
-    return {(folder, rank): _alone(nodes[rank], spec) for rank in ranks}
+    return {(folder, rank): _alone(nodes[rank]) for rank in ranks}
 
 
-def _alone(node: JudgedNode, spec: Spec) -> JudgedAlone:
-    checks = verdict_on([node], spec, alone=True).checks
-    deciding = [one for one in checks if one.status in DECIDING and one not in node.own_digest_checks]
-    return JudgedAlone(deciding, node.answers)
+def _alone(node: JudgedNode) -> JudgedAlone:
+    return JudgedAlone([one for one in without_vote(node) if one.status in DECIDING], node.answers)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from appliance.hardware.health import Health
 from appliance.hardware.model import Machine
-from appliance.judge.evidence import NodeEvidence, RowEvidence
+from appliance.judge import standard
+from appliance.judge.evidence import NodeEvidence, RowEvidence, gpu_in
 from appliance.judge.model import ClaimedRow
 from appliance.results.model import Settings, Software, UnfinishedSoak
 
@@ -25,7 +26,12 @@ class ClaimEvidence:
     command: list[str]
     rows: dict[str, RowBrief]
     slowed_in: dict[int, list[str]]  # by GPU, the rows in which it was slowed down
-    hottest_in: dict[int, str]
+    hottest_in: dict[int, list[str]]  # by GPU, the one row in which it was hottest
+
+    def rows_with_xids(self, index: int) -> list[str]:
+        """The rows that ran when a GPU had an Xid. A storage row uses no GPU, so it brought none about."""
+        events = (event for segment in self.health for event in gpu_in(segment.after, index).xid_events)
+        return [event.row for event in events if event.row and not standard.tagged(event.row, "storage")]
 
 
 def claim_evidence_of(node: NodeEvidence) -> ClaimEvidence:
@@ -37,7 +43,7 @@ def claim_evidence_of(node: NodeEvidence) -> ClaimEvidence:
             rows[soak.name] = cut_short
     return ClaimEvidence(
         machine=node.machine,
-        software=next((one.software for one in result.nodes if one.rank == node.rank), result.software),
+        software=node.software,
         health=node.health,
         settings=result.settings.model_copy(update={"benchmarks": [], "node_rank": node.rank}),
         command=result.command,
@@ -46,7 +52,7 @@ def claim_evidence_of(node: NodeEvidence) -> ClaimEvidence:
             index: [name for name, seen in each if seen.slowdown_reasons] for index, each in windows.items()
         },
         hottest_in={
-            index: max(each, key=lambda window: window[1].max_temperature_c or 0)[0]
+            index: [max(each, key=lambda window: window[1].max_temperature_c or 0)[0]]
             for index, each in windows.items()
             if each
         },
@@ -61,7 +67,7 @@ def _unfinished_brief(soak: UnfinishedSoak, settings: Settings) -> RowBrief:
 
 
 def _brief(evidence: RowEvidence) -> RowBrief:
-    """Of the first attempt that failed, or else of the last."""
+    """A brief of the first attempt that failed, or else of the last."""
     row = next((one for one in evidence.attempts if one.status == "failed"), evidence.row)
     claimed = ClaimedRow(name=row.name, unit=row.unit, plan=row.plan, samples_file=row.samples_file)
     return RowBrief(claimed, bool(row.definition.get("soak")), row.status == "failed")

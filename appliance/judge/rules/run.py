@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from appliance.judge import standard
 from appliance.judge.evidence import NodeEvidence, differences_in_totals
-from appliance.judge.model import Check, check
-from appliance.judge.rules.table import NO_SECOND_CHANCE
+from appliance.judge.rules.registry import Rule, Ruling
+from appliance.judge.rules.remedies import CORRUPT_STORAGE, NO_SECOND_CHANCE
 from appliance.judge.rules.unfinished import how_far, unfinished_failures
 from appliance.judge.spec.model import Spec
 from appliance.results.model import DeviceResult, Row
@@ -18,25 +18,19 @@ DIED = "The machine may have rebooted under load. Read its logs, and start a new
 FIND_THE_LINK = "Run it on fewer GPUs with --gpus to find the GPU or link at fault, and have that examined."
 
 
-def row_checks(node: NodeEvidence, spec: Spec) -> Iterator[Check]:
+@Rule("run", "node", "load", component="run", spoils_baseline=True)
+def whole_run(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
+    """INCONCLUSIVE if the run did not finish, or was killed in a burn. A kill in any other row is a NOTE."""
     if node.status == "complete":
-        yield check("run", "PASS", "the run is complete")
+        yield Ruling("PASS", "the run is complete")
     else:
         how = "was interrupted" if node.status == "interrupted" else "is still running, or was killed"
-        progress, next_step = (
-            _progress(node, len(node.health) - 1),
-            "Add --resume to its command to finish it.",
-        )
+        progress = _progress(node, len(node.health) - 1)
+        next_step = "Add --resume to its command to finish it."
         if progress and node.status == "running":
             next_step = f"Wait, if it is still running. {DIED}"
-        yield check("run", "INCONCLUSIVE", f"the run {how}{progress}", next_step)
+        yield Ruling("INCONCLUSIVE", f"the run {how}{progress}", next_step)
     yield from _killed(node)
-    yield from wrong_result_checks(node)
-    yield from _failures(node)
-    yield from unfinished_failures(node)
-    yield from _required(node, spec)
-    yield from _trials(node, spec)
-    yield from _samples(node)
 
 
 def _progress(node: NodeEvidence, segment: int) -> str:
@@ -46,20 +40,20 @@ def _progress(node: NodeEvidence, segment: int) -> str:
     )
 
 
-def _killed(node: NodeEvidence) -> Iterator[Check]:
+def _killed(node: NodeEvidence) -> Iterator[Ruling]:
     """A machine that reboots under load leaves the same record as a run that someone killed."""
     killed = {one.running_row: number for number, one in enumerate(node.health[:-1]) if one.running_row}
     for name, segment in killed.items():
         message = f"the run was killed during {name}, and then resumed{_progress(node, segment)}"
         if name in standard.soak_names(node) or standard.tagged(name, "stress"):
-            yield check("run", "INCONCLUSIVE", message, DIED, row=name)
+            yield Ruling("INCONCLUSIVE", message, DIED, row=name)
         else:
-            yield check(
-                "run", "NOTE", message, "Ask why, and read the machine's logs.", row=name, action="rerun"
-            )
+            yield Ruling("NOTE", message, "Ask why, and read the machine's logs.", row=name, action="rerun")
 
 
-def wrong_result_checks(node: NodeEvidence) -> Iterator[Check]:
+@Rule("wrong-result", "node", "load", NO_SECOND_CHANCE, wrong_answer=True, storage_remedy=CORRUPT_STORAGE)
+def wrong_result(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
+    """FAIL if a row computed a wrong answer, in any attempt."""
     for name, evidence in node.rows.items():
         attempts, found = [*evidence.attempts, evidence.row], []
         for number, row in enumerate(attempts, 1):
@@ -67,7 +61,7 @@ def wrong_result_checks(node: NodeEvidence) -> Iterator[Check]:
             found += _wrong_workers(node, node.workers(row), name, f"{name}{when}")
         if not found and any(row.wrong_result for row in attempts):
             where = " on some node of the job" * (evidence.row.plan == "nodes")
-            found = [check("wrong-result", "FAIL", f"{name} gave a wrong result{where}", row=name)]
+            found = [Ruling("FAIL", f"{name} gave a wrong result{where}", row=name)]
         yield from found
     cut_short = [
         one
@@ -76,28 +70,43 @@ def wrong_result_checks(node: NodeEvidence) -> Iterator[Check]:
     ]
     yield from cut_short
     if not cut_short and not any(row.wrong_result for row in node.attempts()):
-        yield check("wrong-result", "PASS", "no row computed a wrong result")
+        yield Ruling("PASS", "no row computed a wrong result")
 
 
 def _wrong_workers(
     node: NodeEvidence, workers: Sequence[DeviceResult], row: str, subject: str
-) -> list[Check]:
+) -> list[Ruling]:
     """A wrong result that several ranks held is the job's, unless one of them has a fault of its own."""
     wrong = [worker for worker in workers if worker.failure_kind == "wrong-result"]
     if own := [worker for worker in wrong if not worker.failure_is_shared]:
         return [
-            check("wrong-result", "FAIL", f"{subject} gave a {w.reason}", on=node.device(w.device), row=row)
-            for w in own
+            Ruling("FAIL", f"{subject} gave a {w.reason}", on=node.device(w.device), row=row) for w in own
         ]
     return [
-        check(
-            "wrong-result", "FAIL", f"{subject} gave a {w.reason}", FIND_THE_LINK, row=row, action="cabling"
-        )
+        Ruling("FAIL", f"{subject} gave a {w.reason}", FIND_THE_LINK, row=row, action="cabling")
         for w in wrong[:1]
     ]
 
 
-def _failures(node: NodeEvidence) -> Iterator[Check]:
+@Rule(
+    "rows",
+    "node",
+    "load",
+    "Read its log.",
+    "rerun",
+    component="run",
+    symptom=True,
+    wrong_answer=True,
+    spoils_baseline=True,
+)
+def rows_ran(node: NodeEvidence, spec: Spec) -> list[Ruling]:
+    """FAIL if a row failed, or had a NaN loss in any attempt. INCONCLUSIVE if a required row is missing or
+    ran at a halved batch size. A crash in an earlier attempt is a NOTE.
+    """
+    return [*_failures(node), *unfinished_failures(node), *_required(node, spec)]
+
+
+def _failures(node: NodeEvidence) -> Iterator[Ruling]:
     for name, evidence in node.rows.items():
         row = evidence.row
         if row.status == "failed" and not _only_wrong(row):
@@ -107,16 +116,16 @@ def _failures(node: NodeEvidence) -> Iterator[Check]:
             reason = failed[0].reason if on else row.reason
             message = f"{name} failed: {reason}"
             if any(worker.failure_kind == "not-finite" for worker in failed):  # a wrong answer too
-                yield check("rows", "FAIL", message, NO_SECOND_CHANCE, on=on, row=name, action="replace")
+                yield Ruling("FAIL", message, NO_SECOND_CHANCE, on=on, row=name, action="replace")
             else:
-                yield check("rows", "FAIL", message, f"Read {log}." if log else None, on=on, row=name)
+                yield Ruling("FAIL", message, f"Read {log}." if log else None, on=on, row=name)
         for number, earlier in enumerate(evidence.attempts, 1):
             if earlier.status == "failed" and not earlier.wrong_result:
                 message = f"{name} failed in attempt {number}: {earlier.reason}"
                 if any(w.failure_kind == "not-finite" for w in earlier.devices):  # a wrong answer too
-                    yield check("rows", "FAIL", message, NO_SECOND_CHANCE, row=name, action="replace")
+                    yield Ruling("FAIL", message, NO_SECOND_CHANCE, row=name, action="replace")
                 else:
-                    yield check("rows", "NOTE", message, "Ask what was changed before --resume.", row=name)
+                    yield Ruling("NOTE", message, "Ask what was changed before --resume.", row=name)
 
 
 def _only_wrong(row: Row) -> bool:
@@ -125,7 +134,7 @@ def _only_wrong(row: Row) -> bool:
     return any(wrong) and (row.plan != "each" or all(wrong))
 
 
-def _required(node: NodeEvidence, spec: Spec) -> Iterator[Check]:
+def _required(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     """Rows that a limit names are required by that limit's own check."""
     planned = [entry.name for entry in node.result.settings.benchmarks]
     suite = standard.release_of(node).qualify
@@ -139,56 +148,45 @@ def _required(node: NodeEvidence, spec: Spec) -> Iterator[Check]:
             next_step = (
                 "Free the GPU's memory and run again. On a small card, leave it out of `rows:` in a spec."
             )
-            yield check("rows", "INCONCLUSIVE", message, next_step, row=name)
+            yield Ruling("INCONCLUSIVE", message, next_step, row=name)
         if row and row.status != "skipped":
             continue
         if spec.rows is None and (name not in suite or standard.is_beyond(node, name)):
             (beyond if row or name in suite else missing).append(name)
         elif row:
-            yield check(
-                "rows",
-                "INCONCLUSIVE",
-                f"{name} was skipped: {row.reason}",
-                "Fix that, and run again.",
-                row=name,
+            yield Ruling(
+                "INCONCLUSIVE", f"{name} was skipped: {row.reason}", "Fix that, and run again.", row=name
             )
         else:
             missing.append(name)
     if missing:
-        yield check("rows", "INCONCLUSIVE", f"required rows are missing: {', '.join(missing)}", RUN_SUITE)
+        yield Ruling("INCONCLUSIVE", f"required rows are missing: {', '.join(missing)}", RUN_SUITE)
     if beyond:
-        yield check("rows", "NOT_APPLICABLE", f"this machine cannot run {', '.join(beyond)}")
+        yield Ruling("NOT_APPLICABLE", f"this machine cannot run {', '.join(beyond)}")
     if done := sum(evidence.row.status == "ok" for evidence in node.rows.values()):
-        yield check("rows", "PASS", f"{counted(done, 'row')} ran to the end", measured=done)
+        yield Ruling("PASS", f"{counted(done, 'row')} ran to the end", measured=done)
     else:
-        yield check("rows", "INCONCLUSIVE", "no row ran to its end", RUN_SUITE)
+        yield Ruling("INCONCLUSIVE", "no row ran to its end", RUN_SUITE)
 
 
-def trial_rows(node: NodeEvidence) -> dict[str, list[str]]:
-    """By what makes them so."""
-    found = defaultdict(list)
-    for name, evidence in node.rows.items():
-        if evidence.row.status != "skipped" and (why := standard.trial(node, evidence.row)):
-            found[why].append(name)
-    return found
-
-
-def _trials(node: NodeEvidence, spec: Spec) -> Iterator[Check]:
+@Rule("trial", "node", "load", component="run")
+def trial(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
+    """INCONCLUSIVE for a trial, or a NOTE with `accept_trial`."""
     ran = sum(evidence.row.status != "skipped" for evidence in node.rows.values())
-    for why, names in trial_rows(node).items():
+    for why, names in standard.trial_rows(node).items():
         which = "every row" if len(names) == ran else ", ".join(names)
         message = f"{which} {why}, so this is a trial and qualifies no GPU"
         if spec.accept_trial:
-            yield check("trial", "NOTE", message)
+            yield Ruling("NOTE", message)
         else:
-            yield check(
-                "trial", "INCONCLUSIVE", message, "Run `bench qualify` on the GPUs, with its defaults."
-            )
+            yield Ruling("INCONCLUSIVE", message, "Run `bench qualify` on the GPUs, with its defaults.")
 
 
-def _samples(node: NodeEvidence) -> Iterator[Check]:
-    """A row's own figures against its samples, and its devices against the inventory."""
-    listed, doubted = {device.index for device in node.devices}, defaultdict(list)
+@Rule("samples", "node", "samples", component="run", spoils_baseline=True)
+def samples(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
+    """INCONCLUSIVE if a row's summary, or the Score, disagrees with the samples."""
+    # A row's own figures against its samples, and its devices against the inventory.
+    listed, disputed = {device.index for device in node.devices}, defaultdict(list)
     for name, evidence in node.rows.items():
         discrepancies, row = list(evidence.discrepancies), evidence.row
         used = {worker.device for worker in node.workers(row)}
@@ -197,12 +195,12 @@ def _samples(node: NodeEvidence) -> Iterator[Check]:
                 f"it ran on the devices {sorted(used)}, and the inventory lists {sorted(listed)}"
             )
         if discrepancies:
-            doubted["; ".join(discrepancies)].append(name)
-    for doubt, names in doubted.items():
-        yield check("samples", "INCONCLUSIVE", f"{', '.join(names)}: {doubt}", UNEDITED, row=names[0])
-    if doubted:
+            disputed["; ".join(discrepancies)].append(name)
+    for text, names in disputed.items():
+        yield Ruling("INCONCLUSIVE", f"{', '.join(names)}: {text}", UNEDITED, row=names[0])
+    if disputed:
         return
     if totals := list(differences_in_totals(node)):
-        yield check("samples", "INCONCLUSIVE", "; ".join(totals), UNEDITED)
+        yield Ruling("INCONCLUSIVE", "; ".join(totals), UNEDITED)
     else:
-        yield check("samples", "PASS", "every row's summary agrees with its raw samples")
+        yield Ruling("PASS", "every row's summary agrees with its raw samples")

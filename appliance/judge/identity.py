@@ -1,0 +1,208 @@
+"""Which machine and which card a run is from. A port is known by its machine and its name."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from itertools import combinations
+from typing import NamedTuple
+
+from appliance.hardware.model import Board, Device
+
+HOUR_S, DAY_S = 3600, 86_400
+UNNAMED = "unnamed"
+AT_ONCE_S = 600  # nobody changes a machine's cards between two runs that start this close
+BOARD_MARKS = ("uuid", "system_serial", "chassis_serial", "motherboard_serial")
+
+
+@dataclass(slots=True, kw_only=True)
+class Sighting:
+    """What one node's part of a run says about its machine."""
+
+    started_s: float  # 0 for a run with no date
+    hostname: str | None
+    gpus: tuple[Device, ...]
+    board: Board = Board()  # noqa: RUF009 (it is frozen)
+
+    @property
+    def uuids(self) -> set[str]:
+        """The UUIDs of its physical cards."""
+        return {uuid for gpu in self.gpus if (uuid := card_uuid(gpu))}
+
+    @property
+    def addresses(self) -> set[str]:
+        return {gpu.pci_address for gpu in self.gpus if gpu.pci_address}
+
+
+class Identities(NamedTuple):
+    """Each list has an entry for each run."""
+
+    nights: list[date]
+    machines: list[str]  # a name that no other machine has
+    cards: list[tuple[Hashable | None, ...]]  # for each GPU, what it is known by wherever it goes
+
+
+def identify(runs: Sequence[Sighting]) -> Identities:
+    """The identities in these runs, which are in order of time."""
+    nights = _nights(runs)
+    cards = _cards(runs, nights)
+    return Identities(nights, _hosts(runs, nights, cards), cards)
+
+
+def card_uuid(gpu: Device) -> str | None:
+    """The UUID of the physical card, which its slices share."""
+    return gpu.parent_uuid or gpu.uuid
+
+
+def card_count(devices: Sequence[Device]) -> int:
+    """The number of physical cards. MIG slices share their card's UUID, and AMD's partitions its address."""
+    return len(
+        {gpu.parent_uuid or (gpu.partition and gpu.pci_address) or gpu.uuid or gpu.index for gpu in devices}
+    )
+
+
+def has_most_cards_of(later: Sighting, earlier: Sighting) -> bool:
+    return 2 * len(later.uuids & earlier.uuids) > len(earlier.uuids)
+
+
+def are_in_other_slots(first: Sighting, second: Sighting) -> bool:
+    """Whether they could be two parts of one board. Machines of one kind have the same PCI addresses."""
+    return bool(first.addresses and second.addresses) and not first.addresses & second.addresses
+
+
+def boards_differ(first: Sighting, second: Sighting) -> bool:
+    """Whether a UUID or a serial tells their boards apart. Some makers give all their boards one UUID."""
+    pairs = ((getattr(first.board, mark), getattr(second.board, mark)) for mark in BOARD_MARKS)
+    return any(mine and theirs and mine != theirs for mine, theirs in pairs)
+
+
+def are_two_machines(earlier: Sighting, later: Sighting) -> bool:
+    """Whether two runs of one host name have other boards, or other cards in the same slots."""
+    if boards_differ(earlier, later):
+        return not has_most_cards_of(later, earlier)
+    has_other_cards = bool(earlier.uuids and later.uuids) and not earlier.uuids & later.uuids
+    return has_other_cards and not are_in_other_slots(earlier, later)
+
+
+def _nights(runs: Sequence[Sighting]) -> list[date]:
+    """Each run's night. It is centred on the hour at which most runs start, so midnight does not split it."""
+    hours = Counter(int(one.started_s % DAY_S // HOUR_S) for one in runs)
+    centre_s = (max(hours, key=hours.__getitem__, default=0) + 0.5) * HOUR_S
+    return [date(1970, 1, 1) + timedelta(round((one.started_s - centre_s) / DAY_S)) for one in runs]
+
+
+def _marks(gpu: Device) -> list[Hashable]:
+    """What a GPU may be known by. A slice has its card's serial, and must not take over its history."""
+    shape = gpu.partition, gpu.memory_mib if gpu.partition else None
+    return [(shape, mark) for mark in (gpu.uuid, gpu.serial) if mark]
+
+
+def _cards(runs: Sequence[Sighting], nights: Sequence[date]) -> list[tuple[Hashable | None, ...]]:
+    """Each run's cards. Two GPUs are one card if they share a UUID or a serial that no other card has."""
+    inventories: dict[tuple[str | None, tuple[Device, ...]], set[date]] = defaultdict(set)
+    for one, night in zip(runs, nights, strict=True):
+        inventories[one.hostname, one.gpus].add(night)
+    shared = _shared_marks(inventories)
+    card_of: dict[Hashable, Hashable] = {}
+    found = {}
+    for _, gpus in inventories:
+        own: list[Hashable | None] = []
+        for gpu in gpus:
+            marks = [mark for mark in _marks(gpu) if mark not in shared]
+            card = next((card_of[mark] for mark in marks if mark in card_of), marks[0] if marks else None)
+            card_of |= dict.fromkeys(marks, card)
+            own.append(card)
+        found[gpus] = tuple(own)
+    return [found[one.gpus] for one in runs]
+
+
+def _shared_marks(inventories: dict[tuple[str | None, tuple[Device, ...]], set[date]]) -> set[Hashable]:
+    """The marks that several cards have: a board's halves share a serial, and cloned machines UUIDs."""
+    shared = set()
+    sightings: dict[Hashable, dict[str, list[set[date]]]] = defaultdict(lambda: defaultdict(list))
+    for (host, gpus), nights in inventories.items():
+        for mark, count in Counter(mark for gpu in gpus for mark in _marks(gpu)).items():
+            if count > 1:
+                shared.add(mark)
+            if host:
+                sightings[mark][host].append(nights)
+    for mark, by_host in sightings.items():
+        if len(by_host) > 1:
+            hosts = Counter(night for each in by_host.values() for night in set().union(*each))
+            doubled = sum(count > 1 for count in hosts.values())
+            if doubled >= min(2, len(hosts)):  # a card that was moved may be in two hosts on one night
+                shared.add(mark)
+    return shared
+
+
+def _hosts(
+    runs: Sequence[Sighting], nights: Sequence[date], cards: Sequence[tuple[Hashable | None, ...]]
+) -> list[str]:
+    """Each run's machine. One that was renamed, or has no name of its own, is known by most of its cards."""
+    shared = _shared_names(runs, nights) | _names_that_changed_machine(runs)
+    runs_of: dict[str | None, list[int]] = defaultdict(list)
+    for run, one in enumerate(runs):
+        runs_of[one.hostname].append(run)
+
+    def was_another_node(name: str, run: int) -> bool:
+        """Before this run, that name had other cards."""
+        earlier = bisect_left(runs_of[name], run)
+        return earlier > 0 and cards[runs_of[name][earlier - 1]] != cards[run]
+
+    names: list[str] = []
+    latest_name: dict[str, str] = {}
+    last_known: dict[str, str] = {}  # a host name, for a node whose latest runs have none
+    holder: dict[Hashable, str] = {}
+    for run in reversed(range(len(runs))):
+        hostname = None if runs[run].hostname in shared else runs[run].hostname
+        own = [card for card in cards[run] if card]
+        name = latest_name.get(hostname) if hostname else None
+        if name is None:
+            holders = Counter(holder[card] for card in own if card in holder)
+            heirs = (other for other, count in holders.items() if 2 * count > len(own))
+            name = next((other for other in heirs if not (hostname and was_another_node(other, run))), None)
+        name = name or hostname or _stand_in_name(runs[run])
+        if hostname:
+            latest_name[hostname] = name
+            last_known.setdefault(name, hostname)
+        holder |= dict.fromkeys(own, name)
+        names.append(name)
+    return [last_known.get(name, name) for name in reversed(names)]
+
+
+def _shared_names(runs: Sequence[Sighting], nights: Sequence[date]) -> set[str | None]:
+    """The names of two machines that ran at once, or both on two nights. Once may be a change of cards."""
+    of_night: dict[tuple[str | None, date], list[Sighting]] = defaultdict(list)
+    for one, night in zip(runs, nights, strict=True):
+        of_night[one.hostname, night].append(one)
+    shared, doubled = set(), set()
+    for (hostname, _), own in of_night.items():
+        if len(own) < 2 or hostname in shared:
+            continue
+        pairs = combinations({one.gpus: one for one in own}.values(), 2)
+        gaps_s = [abs(a.started_s - b.started_s) for a, b in pairs if are_two_machines(a, b)]
+        if gaps_s:
+            if hostname in doubled or min(gaps_s) < AT_ONCE_S:
+                shared.add(hostname)
+            doubled.add(hostname)
+    return shared
+
+
+def _names_that_changed_machine(runs: Sequence[Sighting]) -> set[str | None]:
+    """The names that passed to another machine. Only the same board shows that all cards were replaced."""
+    latest: dict[str | None, Sighting] = {}
+    changed = set()
+    for one in runs:
+        before = latest.get(one.hostname, one)
+        latest[one.hostname] = one
+        if (before.gpus, before.board) == (one.gpus, one.board) or not are_two_machines(before, one):
+            continue
+        if boards_differ(before, one) or not (before.board.uuid and one.board.uuid):
+            changed.add(one.hostname)
+    return changed
+
+
+def _stand_in_name(run: Sighting) -> str:
+    mark = min((gpu.uuid for gpu in run.gpus if gpu.uuid), default=run.board.uuid)
+    return "-".join(filter(None, [run.hostname or UNNAMED, mark]))

@@ -1,0 +1,58 @@
+"""The rule on each GPU's clock under load."""
+
+from appliance.hardware.model import Device, Telemetry
+from appliance.judge import standard
+from appliance.judge.rules.causes import VERY_LOW_CLOCK, cause_of
+from appliance.judge.rules.load import is_loaded
+from appliance.judge.rules.readings import GpuReadings
+from appliance.judge.rules.registry import OURS, Rule, Ruling
+from appliance.judge.rules.remedies import COOLING
+from appliance.results.model import Row
+
+AT_THE_LIMIT = 0.8  # of the power limit, as a mean over a row
+
+
+@Rule(
+    "clock",
+    "gpu",
+    "load",
+    "Reset any locked or application clocks, and start a new run.",
+    "configure",
+    source=OURS,
+)
+def low_clock(one: GpuReadings) -> Ruling:
+    """FAIL if, under load, the clock is below 40% of its maximum while the GPU is not at its power limit."""
+    node, gpu = one.node, one.gpu
+    clocks = [
+        (seen.mean_clock_mhz, row, seen)
+        for row, workers in node.workers_by_attempt()
+        if isinstance(row, Row) and _loads_the_cores(row)
+        for worker in workers
+        if worker.device == gpu.index and (seen := worker.telemetry)
+        if seen.mean_clock_mhz and seen.mean_utilization_pct and is_loaded(seen)
+    ]
+    if not clocks or not gpu.max_clock_mhz:
+        return Ruling("NOT_CHECKED", "its clock under load, or its maximum, is not known", on=gpu)
+    least = VERY_LOW_CLOCK * gpu.max_clock_mhz
+    if low := [(mhz, row) for mhz, row, seen in clocks if mhz < least and not _at_power_limit(gpu, seen)]:
+        clock, row = min(low, key=lambda pair: pair[0])
+        message = f"its clock was {clock:.0f} MHz in {row.name}, of {gpu.max_clock_mhz} at most"
+        cause = cause_of(node, row, gpu)
+        action = cause.action if cause else None
+        next_step = COOLING if action == "cooling" else None
+        return Ruling(
+            "FAIL", message, next_step, on=gpu, row=row.name, measured=clock, limit=least, action=action
+        )
+    return Ruling("PASS", "its clock held up under load", on=gpu)
+
+
+def _loads_the_cores(row: Row) -> bool:
+    """False for copies, launches, collectives and pulses, in which a card may lower its clock."""
+    is_light = standard.is_toy(row) or standard.is_host_bound(row) or row.is_pulsed
+    return not is_light and not standard.tagged(row.name, "communication")
+
+
+def _at_power_limit(gpu: Device, seen: Telemetry) -> bool:
+    if seen.mean_power_w and gpu.power_limit_w:
+        return seen.mean_power_w >= AT_THE_LIMIT * gpu.power_limit_w
+    return "sw_power_cap" in (seen.throttle_reasons or ())

@@ -1,0 +1,135 @@
+"""Each device's rate in a row, and how a rate is held to a limit."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from statistics import fmean, median
+from typing import Literal
+
+from appliance.hardware.model import Device
+from appliance.judge import standard
+from appliance.judge.evidence import NodeEvidence
+from appliance.judge.model import Status, amount
+from appliance.judge.ratio import Z95
+from appliance.judge.rules.causes import cause_of
+from appliance.judge.rules.pace import exemption_for
+from appliance.judge.rules.registry import OURS, Rule, Ruling
+from appliance.judge.rules.remedies import SLOW
+from appliance.judge.spec.model import Spec
+from appliance.results.model import DeviceResult, Row
+from appliance.results.statistics import across_launches
+
+# Declares a rule on a rate. A low rate is a symptom, which any other fault of its GPU is taken to explain.
+rate_rule = partial(
+    Rule,
+    scope="node",
+    needs="load",
+    remedy=SLOW,
+    source=OURS,
+    component="links",
+    symptom=True,
+    limits_rate=True,
+)
+UNSURE = "Stop other work on the machine, and run again."
+
+
+@dataclass(frozen=True)
+class MeasuredRate:
+    """A rate: one GPU's under `each`, else the whole job's. One sample gives no interval."""
+
+    gpu: Device | None
+    perf: float
+    interval: tuple[float, float] | None
+
+    def against(self, least: float, *, asked: bool) -> Literal["PASS", "FAIL", "INCONCLUSIVE"]:
+        """A limit that nobody asked for is not put in doubt by the low end of an interval."""
+        low, high = self.interval or (0, float("inf"))
+        if high < least:
+            return "FAIL"
+        return "PASS" if (low if asked else self.perf) >= least else "INCONCLUSIVE"
+
+
+def rates(node: NodeEvidence, row: Row) -> list[MeasuredRate]:
+    return measured_rates(row, node.device)
+
+
+def measured_rates(row: Row, device_of: Callable[[int], Device]) -> list[MeasuredRate]:
+    if row.plan != "each":
+        return [MeasuredRate(None, row.perf, row.ci95)] if row.perf else []
+    launches = defaultdict(list)
+    for worker in row.devices:
+        if (worker.perf or 0) > 0:
+            launches[worker.device].append(worker)
+    found = []
+    for index, workers in launches.items():
+        each = [worker.perf or 0 for worker in workers]
+        interval = across_launches(fmean(each), each).ci95 if len(each) > 1 else _interval(workers[0])
+        found.append(MeasuredRate(device_of(index), fmean(each), interval))
+    return found
+
+
+def _interval(worker: DeviceResult) -> tuple[float, float] | None:
+    """An imported worker has only a standard error."""
+    if worker.ci95 or worker.perf is None or worker.sem_pct is None:
+        return worker.ci95
+    half_width = worker.perf * Z95 * worker.sem_pct / 100
+    return worker.perf - half_width, worker.perf + half_width
+
+
+def peers_rate(rate: MeasuredRate, measured: Sequence[MeasuredRate]) -> float | None:
+    """The median of the other GPUs of its model. With two GPUs, the median of all would hide half the gap."""
+    others = [one for one in measured if one is not rate]
+    alike = [one.perf for one in others if one.gpu and rate.gpu and one.gpu.model == rate.gpu.model]
+    return median(alike) if alike else None
+
+
+def held_to(
+    node: NodeEvidence,
+    row: Row,
+    limits: Iterable[tuple[MeasuredRate, float, str]],
+    *,
+    asked: bool,
+    exempt: bool = True,
+) -> list[Ruling]:
+    """A ruling for each rate that misses its limit, or else for the closest. A text describes each limit.
+
+    A rate that the host set is excused, unless `exempt` is false.
+    """
+    judged = sorted(limits, key=lambda one: one[0].perf / one[1])
+    missed = [one for one in judged if one[0].against(one[1], asked=asked) != "PASS"]
+    found = []
+    for rate, least, basis in missed or judged[:1]:
+        status: Status = rate.against(least, asked=asked)
+        message = f"{row.name} at {amount(rate.perf)} {row.unit}, {basis}"
+        if status == "INCONCLUSIVE":
+            span = " to ".join(map(amount, rate.interval)) if rate.interval else "unknown"
+            message += f"; its interval ({span}) straddles the limit"
+        cause = cause_of(node, row, rate.gpu) if status != "PASS" else None
+        next_step = None if status == "FAIL" else UNSURE
+        if status != "PASS" and exempt and (exemption := exemption_for(node, row, rate.gpu, rate.perf)):
+            status, next_step = exemption.outcome(least)
+        found.append(
+            Ruling(
+                status,
+                message,
+                next_step,
+                on=rate.gpu,
+                row=row.name,
+                measured=rate.perf,
+                limit=least,
+                cause=cause,
+                action="cabling" if rate.gpu is None and status == "FAIL" else None,
+            )
+        )
+    return found
+
+
+def not_established(
+    node: NodeEvidence, row_name: str, spec: Spec, limit: float | None = None
+) -> Ruling | None:
+    """The ruling on a limit whose row has no rate that can be judged. None if it has one."""
+    evidence = node.rows.get(row_name)
+    why = standard.obstacle(node, evidence.row, accept_trial=spec.accept_trial) if evidence else "is missing"
+    next_step = f"Run {row_name} on the GPUs, as the catalog defines it."
+    return Ruling("INCONCLUSIVE", f"{row_name} {why}", next_step, row=row_name, limit=limit) if why else None

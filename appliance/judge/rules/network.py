@@ -1,0 +1,105 @@
+"""Rules on the jobs between nodes: the transport that they took, and their rates."""
+
+from collections.abc import Iterator, Sequence
+
+from appliance.hardware.health import Port
+from appliance.judge import standard
+from appliance.judge.evidence import NodeEvidence
+from appliance.judge.kinds import pcie_gb_s
+from appliance.judge.model import amount
+from appliance.judge.rules.floors import refuse_wrong_unit
+from appliance.judge.rules.limits import held_to, rates
+from appliance.judge.rules.load import link_under_load
+from appliance.judge.rules.registry import OURS, SPEC, RetestPlan, Rule, Ruling
+from appliance.judge.spec.model import Spec
+from appliance.results.model import Row
+from appliance.results.warnings import NEXT_STEP, WarningCode
+
+LINE_RATE_SHARE = 0.5
+ALL_REDUCE, PAIRS = "all-reduce-multinode", "pairs-multinode"
+
+
+@Rule(
+    "transport",
+    "node",
+    "load",
+    NEXT_STEP[WarningCode.TCP_FALLBACK],
+    "configure",
+    source=SPEC,
+    component="network",
+    retest=RetestPlan(ALL_REDUCE),
+)
+def transport(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
+    """FAIL if NCCL used TCP, and the spec has `infiniband` or `rdma`. A NOTE if the spec has neither key.
+    INCONCLUSIVE if it has one, and a fleet ran no row between nodes.
+    """
+    jobs, ordered = node.jobs_between_nodes, spec.orders_network
+    if ordered and (over_tcp := [row.name for row in jobs if "NET/Socket" in row.transports]):
+        yield Ruling("FAIL", f"{', '.join(over_tcp)} fell back to TCP, where RDMA was ordered")
+    elif ordered and not jobs:
+        yield Ruling("NOT_CHECKED", "no job ran over several nodes", "Run it with --nodes.")
+    elif ordered and (used := sorted({name for row in jobs for name in row.transports if "NET/" in name})):
+        yield Ruling("PASS", f"the jobs between nodes used {', '.join(used)}")
+    elif ordered:
+        message = "NCCL's logs do not say which network it used"
+        yield Ruling("INCONCLUSIVE", message, "Unset NCCL_DEBUG_FILE.")
+    elif warned := [row.name for row in jobs if row.has_finding(WarningCode.TCP_FALLBACK)]:
+        message = f"{', '.join(warned)} used TCP, though an RDMA adapter is up"
+        yield Ruling("NOTE", message, transport.remedy, action="configure")
+
+
+@Rule(
+    "line-rate",
+    "node",
+    "load",
+    "Fix the cause if one is named. Otherwise check the cables and the switches.",
+    "cabling",
+    source=OURS,
+    component="network",
+    limits_rate=True,
+    retest=RetestPlan(ALL_REDUCE, with_row="all-reduce"),
+)
+def line_rate(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
+    """FAIL if `all-reduce-multinode` or `pairs-multinode` reaches less than half the line rate of the
+    adapters in use.
+    """
+    for row in node.jobs_between_nodes:
+        if row.name not in (ALL_REDUCE, PAIRS) or standard.obstacle(node, row, accept_trial=False):
+            continue
+        ports = _ports_in_use(node, row)
+        if not ports:
+            yield Ruling("NOT_CHECKED", f"{row.name} used no RDMA port of a known rate", row=row.name)
+            continue
+        most_gb_s = _ceiling_gb_s(node, row, ports)
+        refuse_wrong_unit(spec, row.name, most_gb_s, "that its adapters can carry")
+        least, waived = LINE_RATE_SHARE * most_gb_s, spec.minimum.get(row.name, most_gb_s)
+        basis = f"where its adapters and GPUs can carry {amount(most_gb_s)}, and half is required"
+        for one in held_to(node, row, [(r, least, basis) for r in rates(node, row)], asked=False):
+            is_waived = one.status != "PASS" and waived < least
+            yield (
+                one._replace(status="NOTE", next_step=one.next_step or line_rate.remedy, action=None)
+                if is_waived
+                else one
+            )
+
+
+def _ports_in_use(node: NodeEvidence, row: Row) -> list[Port]:
+    """The RDMA ports that NCCL used for a row: the fastest that it may use, one for each GPU at most."""
+    if not any(name.startswith("NET/") and name != "NET/Socket" for name in row.transports):
+        return []
+    allowed = {name for worker in node.workers(row) if worker.network for name in worker.network.ports}
+    ports = [p for p in node.ports or () if p.active and p.rate_gbit_s and (p.name in allowed or not allowed)]
+    top = max((port.rate_gbit_s or 0 for port in ports), default=0)
+    return [port for port in ports if port.rate_gbit_s == top][: len(node.devices)]
+
+
+def _ceiling_gb_s(node: NodeEvidence, row: Row, ports: Sequence[Port]) -> float:
+    """The least of what the adapters, the GPUs' PCIe links and the links within the node can carry."""
+    limits = [sum(port.rate_gbit_s or 0 for port in ports) / 8]
+    slots = [pcie_gb_s(*link_under_load(node, gpu)) for gpu in node.devices]
+    if all(slots):
+        limits.append(sum(filter(None, slots)))
+    if row.name == PAIRS:  # every GPU of the node swaps at once
+        return min(limits) / len(node.devices)
+    within = node.rows.get("all-reduce")
+    return min([*limits, within.row.perf]) if within and within.row.perf else min(limits)

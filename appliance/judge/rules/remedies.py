@@ -1,0 +1,26 @@
+"""The next steps that several rules share."""
+
+REPLACE = "Have the GPU replaced, or examined by its vendor."
+NO_SECOND_CHANCE = f"{REPLACE} A later good run does not clear this."
+RESET = "Reset the GPU, and start a new run. If the fault comes back, have the GPU replaced."
+REBOOT = "Reboot the machine, and start a new run. If the fault comes back, have the GPU replaced."
+COOLING = "Check the cooling."
+SLOT = "Check the BIOS's PCIe settings, and have the board examined. An agreed link goes in the spec."
+SLOW = "Fix the cause if one is named. Otherwise have the vendor examine the hardware."
+RESEAT = "Have the vendor reseat the GPU and examine its board."
+LINKS = "Check the fabric manager, and have the vendor examine the GPU's links and its board."
+CABLE = "Check that port's cable, transceiver and switch port."
+ORDERED = "Ask the vendor for what was ordered."
+EVERY_GPU = "Check that the run was given every GPU, and that the driver lists them all."
+REACH_THE_DRIVER = "Let the run reach the driver, and run again."
+CORRUPT_STORAGE = (
+    "Have the disk, its controller or the file server examined. A later good run does not clear this."
+)
+SLOW_STORAGE = "Stop other work on that storage. If it stays slow, have its vendor examine it."
+# For a card that a person can move.
+IN_A_SLOT = {
+    SLOT: "Reseat the card and check the BIOS. If that is the agreed slot, put it under gpus in the spec.",
+    SLOW: "Fix the cause if one is named. Otherwise see if the fault follows the card to another slot.",
+    RESEAT: "Reseat the card and its riser.",
+    LINKS: "Reseat the card's bridge.",
+}

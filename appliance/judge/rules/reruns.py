@@ -1,0 +1,26 @@
+"""The rule on what a machine's newer run leaves open of an older one."""
+
+from collections.abc import Iterator
+
+from appliance.judge.model import outcome
+from appliance.judge.rules.judged import JudgedNode
+from appliance.judge.rules.registry import Rule, Ruling
+from appliance.judge.rules.run import wrong_result
+from appliance.words import encodable
+
+
+@Rule("replaced", "rerun", "load", component="run")
+def replaced(newer: JudgedNode, older: JudgedNode) -> Iterator[Ruling]:
+    """A NOTE if a newer run replaced an older one. INCONCLUSIVE if the newer has fewer GPUs, or if the older
+    read wrong data from storage.
+    """
+    name = encodable(older.run)
+    message = f"this run replaces the older {name}, whose verdict was {outcome(older.checks)}"
+    yield Ruling("NOTE", message, "Ask what was repaired.")
+    if any(one.name == wrong_result.name and one.component == "storage" for one in older.checks):
+        message = f"in the older {name}, the storage gave back other data than was written"
+        next_step = "If that storage has been replaced, leave the older run out."
+        yield Ruling("INCONCLUSIVE", message, next_step, component="storage")
+    if len(newer.uuids) < len(older.uuids):
+        message = f"this run has {len(newer.uuids)} GPUs, and the older {name} had {len(older.uuids)}"
+        yield Ruling("INCONCLUSIVE", message, "Run it on every GPU, or leave the older run out.")

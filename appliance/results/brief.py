@@ -1,0 +1,113 @@
+"""Reads only the few keys of `result.json` that a history needs, which is several times faster."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Literal, cast
+
+from pydantic import ValidationError
+
+from appliance.errors import UsageError
+from appliance.hardware.health import Health
+from appliance.hardware.model import Board, Device, Kind
+from appliance.results.files import read_bytes
+from appliance.results.model import Part, Result, Source, StorageUse
+from appliance.results.store import MAX_RESULT_BYTES, load_result, result_path
+
+
+class BriefWorker(Part):
+    device: int
+    perf: float | None = None
+    sem_pct: float | None = None
+
+
+class BriefRow(Part):
+    name: str
+    status: str
+    unit: str
+    size: str
+    plan: str = "each"
+    tags: list[str] = []
+    higher_is_better: bool = True
+    perf: float | None = None
+    sem_pct: float | None = None
+    batch_size: int | None = None
+    precision: str | None = None
+    compiled: bool = False
+    captured: bool = False
+    device_count: int | None = None
+    fingerprint: str | None = None
+    wrong_result: bool = False
+    storage: StorageUse | None = None
+    devices: list[BriefWorker] = []
+
+
+class BriefBusGpu(Part):
+    address: str
+
+
+class BriefMachine(Part):
+    hostname: str | None = None
+    kernel: str | None = None
+    gpus: list[Device] = []
+    bus_gpus: list[BriefBusGpu] | None = None
+    board: Board = Board()
+
+
+class BriefSoftware(Part):
+    bench: str
+    commit: str | None = None
+    image: str | None = None
+    image_digest: str | None = None
+    packages: dict[str, str] = {}
+
+
+class BriefSettings(Part):
+    device: Kind | None
+    devices: list[int]
+    node_rank: int = 0
+    duration_s: float | None = None
+    burn_s: float | None = None
+
+
+class BriefSoak(Part):
+    last_reading: datetime | None
+
+
+class BriefNode(Part):
+    status: str
+    machine: BriefMachine
+    software: BriefSoftware
+    rows: list[BriefRow] = []
+
+
+class BriefPeer(BriefNode):
+    rank: int
+
+
+class BriefResult(BriefNode):
+    format: Literal[1]
+    started: datetime | None
+    finished: datetime | None = None
+    settings: BriefSettings
+    unfinished_soaks: list[BriefSoak] = []
+    source: Source | None = None
+    nodes: list[BriefPeer] = []
+
+
+class PeerHealth(Part):
+    rank: int
+    health: list[Health] = []
+
+
+class RunHealth(Part):
+    settings: BriefSettings
+    health: list[Health] = []
+    nodes: list[PeerHealth] = []
+
+
+def load_brief(run: Path, keys: type[BriefResult | RunHealth]) -> Result:
+    """A run's result, of which the caller may read only what `keys` has."""
+    try:
+        return cast(Result, keys.model_validate_json(read_bytes(result_path(run), MAX_RESULT_BYTES)))
+    except (ValidationError, UsageError):  # `load_result` is slower, but reads UTF-16 and explains errors
+        return load_result(run)
