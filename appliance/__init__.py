@@ -39,9 +39,9 @@ _HOMES = (
     "results.model",
     "results.store",
     "judge.compare",
-    "judge.qualify.model",
-    "judge.qualify.spec",
-    "judge.qualify.verdict",
+    "judge.model",
+    "judge.spec.model",
+    "judge.verdict.qualify",
 )
 
 
