@@ -9,7 +9,7 @@ import typer
 
 from appliance.cli.common import json_text
 from appliance.cli.output import FORMAT_HELP, JsonFormat, Output, check_target, chosen_format, show, write
-from appliance.errors import UsageError, nearest
+from appliance.errors import UsageError
 from appliance.words import encodable
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def compare(
     words = [word.strip() for option in select or () for word in option.split(",") if word.strip()]
     if select and not words:
         raise UsageError("--select needs a name, a tag or a glob.")
-    found = _told_apart(_compared(base, others, margin, words), base, others)
+    found = _told_apart(judge.compare_folders(base, others, margin, words), base, others)
     check_target(output, [base, *others])
     if form == "table":
         show(output, lambda out: views.show_comparisons(out, found))
@@ -59,24 +59,6 @@ def compare(
     else:
         write(output, views.comparisons_html(found) if form == "html" else views.comparisons_markdown(found))
     raise typer.Exit(judge.exit_code(found))
-
-
-def _compared(base: Path, others: Sequence[Path], margin: float, words: Sequence[str]) -> list["Comparison"]:
-    from appliance.judge import compare as judge
-    from appliance.results.store import load_result
-
-    first, found, unmatched, known = load_result(base), [], list(words), set[str]()
-    for run in others:  # one at a time, so that memory does not grow with their number
-        other = load_result(run)
-        found.append(judge.compare(first, other, margin, words))
-        rows = [*first.rows, *other.rows]
-        unmatched = [word for word in unmatched if not judge.matching(word, rows)]
-        known.update(name for row in rows for name in (row.name, *row.tags))
-    if unmatched:
-        raise UsageError(
-            f"No row or tag of these runs matches {unmatched[0]!r}.{nearest(unmatched[0], sorted(known))}"
-        )
-    return found
 
 
 def _told_apart(found: Sequence["Comparison"], base: Path, others: Sequence[Path]) -> list["Comparison"]:

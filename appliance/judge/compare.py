@@ -1,11 +1,15 @@
 """One run against another, row by row."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
 from statistics import median_high
 from typing import Any
 
+from appliance.errors import UsageError, nearest
 from appliance.hardware.model import Device
 from appliance.judge.comparability import (
     Difference,
@@ -16,11 +20,13 @@ from appliance.judge.comparability import (
     mismatch,
     tool,
 )
-from appliance.judge.devices import Standing, standings
+from appliance.judge.devices import peer_ratios, slow_devices
+from appliance.judge.evidence import stated_nodes
 from appliance.judge.faults import faults
 from appliance.judge.milabench import Relation, relation
 from appliance.judge.model import Finding
 from appliance.judge.nccl_tests import nccl_obstacle, nccl_relation
+from appliance.judge.processes import map_runs
 from appliance.judge.ratio import (
     ASSUMED_LAUNCH_PCT,
     REPEATS,
@@ -32,11 +38,14 @@ from appliance.judge.ratio import (
 )
 from appliance.results.model import Part, Result, Row
 from appliance.results.nodes import node_runs
+from appliance.results.store import load_result
 from appliance.results.warnings import WarningCode
 from appliance.words import counted, some
 
 DEFAULT_MARGIN_PCT = 2.0
 MAX_RATIO = 1e100  # beyond it a figure is damaged, and products of ratios would overflow
+BATCH_RUNS, BATCHES_PER_PROCESS = 25, 2  # the base is judged once for each batch
+RowTags = dict[str, set[str]]  # by row
 FILE_WARNINGS = (WarningCode.MISSING_FILE, WarningCode.DOUBLED_FILE)
 
 
@@ -113,17 +122,72 @@ class Comparison(Part):
     rows: list[RowComparison]
     base_faults: list[Finding] = []
     faults: list[Finding] = []
-    """Wrong results and hardware faults in the other run."""
+    """The other run's faults: what `qualify` finds with no spec."""
+
+
+class ComparedRun:
+    """A run, with what every comparison needs of it. A base is thus judged only once."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+        self.rows = {row.name: row for row in result.rows}
+        self.faults = faults(result)
+        self.rows_at_fault = {one.row for fault in self.faults for one in fault.checks}
+        self.node = stated_nodes(result)[0]
+        self._ratios: dict[str, list[tuple[Device, float]]] = {}
+
+    def ratios(self, row: str) -> list[tuple[Device, float]]:
+        """Each GPU, with its rate in a row over its peers'."""
+        if row not in self._ratios:
+            self._ratios[row] = peer_ratios(self.node, self.rows[row])
+        return self._ratios[row]
 
 
 def compare(
     base: Result, other: Result, margin_pct: float = DEFAULT_MARGIN_PCT, select: Sequence[str] = ()
 ) -> Comparison:
-    """`select` has names, globs and tags of the rows to compare. Faults are always the whole run's."""
-    mine, theirs = ({row.name: row for row in result.rows} for result in (base, other))
-    chosen = {name for word in select for name in matching(word, [*base.rows, *other.rows])}
-    names = [name for name in mine | theirs if name in chosen or not select]
-    rows = [compare_row(mine.get(name), theirs.get(name), base, other, margin_pct) for name in names]
+    """One run against a base. `select` has names, globs and tags of rows. Faults are the whole run's."""
+    return _compare(ComparedRun(base), ComparedRun(other), margin_pct, select)
+
+
+def compare_folders(
+    base: Path, others: Sequence[Path], margin_pct: float, select: Sequence[str]
+) -> list[Comparison]:
+    """Each saved run against the base. A word of `select` that matches no row of any run is a UsageError."""
+    batches = [others[start : start + BATCH_RUNS] for start in range(0, len(others), BATCH_RUNS)]
+    compare_batch = partial(_compare_batch, load_result(base), margin_pct, select)
+    found = [one for batch in map_runs(compare_batch, batches, BATCHES_PER_PROCESS) for one in batch]
+    for word in select:
+        if not any(_matching(word, tags) for _, tags in found):
+            known = {label for _, tags in found for name, own in tags.items() for label in (name, *own)}
+            raise UsageError(f"No row or tag of these runs matches {word!r}.{nearest(word, sorted(known))}")
+    return [comparison for comparison, _ in found]
+
+
+def _compare_batch(
+    base: Result, margin_pct: float, select: Sequence[str], others: Sequence[Path]
+) -> list[tuple[Comparison, RowTags]]:
+    """Each run's comparison. Runs are read one at a time, so that memory does not grow with their number."""
+    mine, runs = ComparedRun(base), (ComparedRun(load_result(path)) for path in others)
+    return [(_compare(mine, theirs, margin_pct, select), _tags(mine, theirs)) for theirs in runs]
+
+
+def _tags(*runs: ComparedRun) -> RowTags:
+    tags: RowTags = defaultdict(set)
+    for row in (row for run in runs for row in run.result.rows):
+        tags[row.name].update(row.tags)
+    return tags
+
+
+def _compare(mine: ComparedRun, theirs: ComparedRun, margin_pct: float, select: Sequence[str]) -> Comparison:
+    base, other = mine.result, theirs.result
+    chosen = {name for word in select for name in _matching(word, _tags(mine, theirs))}
+    rows = [
+        compare_row(mine.rows.get(name), theirs.rows.get(name), base, other, margin_pct)
+        for name in mine.rows | theirs.rows
+        if name in chosen or not select
+    ]
+    rows = [_with_slow_gpus(row, mine, theirs, margin_pct) for row in rows]
     comparable = [row for row in rows if row.verdict != "not-comparable"]
     return Comparison(
         base=base.name,
@@ -136,16 +200,16 @@ def compare(
         differences=differences(base, other),
         notes=_notes(base, other, comparable),
         rows=rows,
-        base_faults=faults(base),
-        faults=faults(other),
+        base_faults=mine.faults,
+        faults=theirs.faults,
     )
 
 
-def matching(word: str, rows: Sequence[Row]) -> set[str]:
+def _matching(word: str, tags: RowTags) -> set[str]:
     """The names of the rows that a name, a glob or a tag stands for. A name wins over a tag."""
-    if any(row.name == word for row in rows):
+    if word in tags:
         return {word}
-    return {row.name for row in rows if fnmatchcase(row.name, word) or word in row.tags}
+    return {name for name, own in tags.items() if fnmatchcase(name, word) or word in own}
 
 
 def exit_code(comparisons: Sequence[Comparison]) -> int:
@@ -157,7 +221,7 @@ def exit_code(comparisons: Sequence[Comparison]) -> int:
 def compare_row(
     base: Row | None, other: Row | None, base_run: Result, other_run: Result, margin_pct: float
 ) -> RowComparison:
-    """At least one of the rows is given."""
+    """One row against the base's. At least one of the two is given."""
     known = base or other
     assert known is not None
     values: dict[str, Any] = {
@@ -197,14 +261,12 @@ def compare_row(
     found, series = verdict(bounds, margin_pct), _compare_series(base, other, margin_pct)
     if base.precision != other.precision and base.precision and other.precision:
         values["reason"] = f"ran {base.precision} against {other.precision}: one side has no TF32"
-    slow_gpus = _slow_gpus(base, other, base_run, other_run, margin_pct)
     can_repeat = found == "inconclusive" and method(base_run) != "nccl-tests"
     return RowComparison(
         **values | {"ratio": ratio},
         verdict=found,
         ci95=bounds,
-        regression=bool(slow_gpus) or "slower" in (found, *(one.verdict for one in series.values())),
-        slow_gpus=slow_gpus,
+        regression="slower" in (found, *(one.verdict for one in series.values())),
         series=series,
         launches=(noises[0].launches, noises[1].launches),
         repeat_to_settle=repeats_to_settle(ratio, *noises, margin_pct) if can_repeat else None,
@@ -217,28 +279,26 @@ def _relation(name: str, methods: set[str]) -> tuple[Relation, str] | None:
     return nccl_relation(name) if methods == {"bench", "nccl-tests"} else None
 
 
-def _slow_gpus(
-    base: Row, other: Row, base_run: Result, other_run: Result, margin_pct: float
-) -> list[SlowGpu]:
-    """One slow GPU among eight hardly moves the row's mean. One that was as far behind before is no news."""
-    now = _by_card(other, other_run)
-    if not any(standing.slow for _, standing in now.values()):
-        return []
-    before, found = _by_card(base, base_run), []
-    for card, (gpu, standing) in now.items():
-        was = before[card][1].ratio if card in before else None
-        if standing.slow and standing.ratio and standing.ratio < (was or 1) * (1 - margin_pct / 100):
-            found.append(SlowGpu(index=gpu.index, label=gpu.label, uuid=gpu.uuid, ratio=standing.ratio))
-    return found
+def _with_slow_gpus(
+    row: RowComparison, base: ComparedRun, other: ComparedRun, margin_pct: float
+) -> RowComparison:
+    """The row, with the GPUs that have fallen behind. One that was as far behind before is no news."""
+    if row.verdict == "not-comparable" or row.name not in other.rows_at_fault:
+        return row
+    before = {_card(gpu): ratio for gpu, ratio in base.ratios(row.name)}
+    behind = [
+        SlowGpu(index=gpu.index, label=gpu.label, uuid=gpu.uuid, ratio=ratio)
+        for gpu, ratio in other.ratios(row.name)
+        if ratio < before.get(_card(gpu), 1) * (1 - margin_pct / 100)
+    ]
+    slow = slow_devices(other.node, other.rows[row.name]) if behind else set()
+    found = [gpu for gpu in behind if gpu.index in slow]
+    return row.model_copy(update={"slow_gpus": found, "regression": True}) if found else row
 
 
-def _by_card(row: Row, run: Result) -> dict[object, tuple[Device, Standing]]:
-    listed = {gpu.index: gpu for gpu in run.machine.gpus}
-    found: dict[object, tuple[Device, Standing]] = {}
-    for index, standing in standings(row, run.machine.gpus, run.rows).items():
-        gpu = listed.get(index) or Device(kind=run.settings.device or "cuda", index=index)
-        found[(gpu.uuid, gpu.partition and index) if gpu.uuid else index] = gpu, standing
-    return found
+def _card(gpu: Device) -> object:
+    """What a GPU is known by in both runs. The partitions of one card may share a UUID."""
+    return (gpu.uuid, gpu.partition and gpu.index) if gpu.uuid else gpu.index
 
 
 def _compare_series(base: Row, other: Row, margin_pct: float) -> dict[str, SeriesComparison]:

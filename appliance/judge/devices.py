@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from appliance.hardware.model import Device, Machine
-from appliance.judge.evidence import bare_result, stated_nodes
-from appliance.judge.rules.limits import measured_rates, peers_rate
+from appliance.judge.evidence import NodeEvidence, bare_result, stated_nodes
+from appliance.judge.rules.limits import rates, with_peers
 from appliance.judge.rules.rates import spread_in
 from appliance.judge.spec.model import SPREAD_PCT, Spec
 from appliance.results.model import Row
 
 SLOW_PCT = SPREAD_PCT
+NO_SPEC = Spec()
 
 
 @dataclass(frozen=True)
@@ -23,20 +24,26 @@ class Standing:
 def standings(row: Row, gpus: Sequence[Device] = (), rows: Sequence[Row] = ()) -> dict[int, Standing]:
     """Each device's standing in a row. Empty for a job, in which all keep the pace of the slowest.
 
-    A device is slow if it fails the rule `spread`. The node's other `rows` tell that rule the PCIe links.
+    The node's other `rows` show its PCIe links, which a host copy is judged by.
     """
     if row.plan != "each":
         return {}
-    listed = {gpu.index: gpu for gpu in gpus}
-    measured = measured_rates(row, lambda index: listed.get(index) or Device(kind="cpu", index=index))
+    [node] = stated_nodes(bare_result(Machine(gpus=list(gpus)), rows=[*rows, row]))
     failed = {worker.device for worker in row.devices if worker.status == "failed"}
-    ratios = {rate: rate.perf / usual for rate in measured if (usual := peers_rate(rate, measured))}
-    slow = set()
-    if min(ratios.values(), default=1) < 1 - SLOW_PCT / 100:
-        [node] = stated_nodes(bare_result(Machine(gpus=list(gpus)), rows=[*rows, row]))
-        slow = {one.on.index for one in spread_in(node, row, Spec()) if one.on and one.status == "FAIL"}
+    ratios, slow = {gpu.index: ratio for gpu, ratio in peer_ratios(node, row)}, slow_devices(node, row)
     found = {device: Standing(None) for device in sorted({worker.device for worker in row.devices})}
-    for rate in measured:
-        if rate.gpu and rate.gpu.index not in failed:
-            found[rate.gpu.index] = Standing(rate.perf, ratios.get(rate), rate.gpu.index in slow)
+    for rate in rates(node, row):
+        if rate.gpu and (index := rate.gpu.index) not in failed:
+            found[index] = Standing(rate.perf, ratios.get(index), index in slow)
     return found
+
+
+def peer_ratios(node: NodeEvidence, row: Row) -> list[tuple[Device, float]]:
+    """Each device, with its rate over the median of the others of its model."""
+    return [(rate.gpu, rate.perf / usual) for rate, usual in with_peers(rates(node, row)) if rate.gpu]
+
+
+def slow_devices(node: NodeEvidence, row: Row) -> set[int]:
+    """The indices of the devices that fail the rule `spread` in a row, with no spec."""
+    found = [] if row.on_storage else spread_in(node, row, NO_SPEC)
+    return {one.on.index for one in found if one.on and one.status == "FAIL"}

@@ -87,7 +87,7 @@ class NodeEvidence(NodeRun):
     has: tuple[EvidenceKind, ...] = ("snapshot", "load")
     baseline: Baseline | None = None
 
-    @property
+    @cached_property
     def hardware(self) -> str:
         """Its GPUs in words, such as "8 x NVIDIA H200"."""
         models = Counter("CPU worker" if self.on_cpu else gpu.model or "unknown GPU" for gpu in self.devices)
@@ -106,7 +106,7 @@ class NodeEvidence(NodeRun):
         return [one.row for one in self.rows.values() if one.row.plan == "nodes" and one.row.perf]
 
     def workers(self, row: Row, device: Device | None = None) -> list[DeviceResult]:
-        """Those of a row that ran on this node."""
+        """The workers of a row that ran on this node, or on one device of it."""
         own = [worker for worker in row.devices if row.plan != "nodes" or worker.node == self.rank]
         return [worker for worker in own if device is None or worker.device == device.index]
 
@@ -114,10 +114,11 @@ class NodeEvidence(NodeRun):
         for evidence in self.rows.values():
             yield from (*evidence.attempts, evidence.row)
 
-    def workers_by_attempt(self) -> Iterator[tuple[Row | UnfinishedSoak, list[DeviceResult]]]:
-        """The soaks that were cut short are among the attempts."""
-        yield from ((row, self.workers(row)) for row in self.attempts())
-        yield from ((soak, soak.devices) for soak in self.unfinished_soaks)
+    @cached_property
+    def workers_by_attempt(self) -> list[tuple[Row | UnfinishedSoak, list[DeviceResult]]]:
+        """Each attempt at a row, with this node's workers. Soaks that were cut short are among them."""
+        finished = ((row, self.workers(row)) for row in self.attempts())
+        return [*finished, *((soak, soak.devices) for soak in self.unfinished_soaks)]
 
     def windows(self, gpu: Device) -> list[tuple[str, Telemetry]]:
         """For each attempt at a row: its name, and the GPU's telemetry in its timed window."""
@@ -126,7 +127,7 @@ class NodeEvidence(NodeRun):
     @cached_property
     def _windows(self) -> dict[int, list[tuple[str, Telemetry]]]:
         found = defaultdict(list)
-        for row, workers in self.workers_by_attempt():
+        for row, workers in self.workers_by_attempt:
             for worker in workers:
                 if worker.telemetry:
                     found[worker.device].append((row.name, worker.telemetry))
@@ -140,7 +141,7 @@ class NodeEvidence(NodeRun):
         ]
 
     def _length_s(self, segment: Health) -> float:
-        """A wall clock can step, so where it is the only clock, the rows' own lengths bound it."""
+        """A segment's length. A wall clock can step, so where it is the only clock, the rows bound it."""
         start, end = segment.before, segment.after or segment.before
         if start.monotonic_s is not None and end.monotonic_s is not None:
             return end.monotonic_s - start.monotonic_s
@@ -196,9 +197,11 @@ def _nodes(result: Result, run: Path, examine: Callable[[Row], RowEvidence]) -> 
 
 
 def _as_stated(row: Row) -> RowEvidence:
-    waits = (finding for finding in row.findings if finding.code == WarningCode.LOADER_BOUND)
-    everyone = [worker.device for worker in row.devices]
-    return RowEvidence(row, row.attempts, loader_bound={i for one in waits for i in one.devices or everyone})
+    evidence = RowEvidence(row, row.attempts)
+    for finding in row.findings:
+        if finding.code == WarningCode.LOADER_BOUND:
+            evidence.loader_bound.update(finding.devices or (worker.device for worker in row.devices))
+    return evidence
 
 
 def _examine(row: Row, folder: Path, result: Result) -> RowEvidence:
@@ -206,7 +209,7 @@ def _examine(row: Row, folder: Path, result: Result) -> RowEvidence:
     for number, attempt in enumerate(row.attempts, 1):
         earlier = _recomputed(attempt, folder, result)
         evidence.attempts.append(earlier.row)
-        evidence.discrepancies += [f"in attempt {number}, {doubt}" for doubt in earlier.discrepancies]
+        evidence.discrepancies += [f"in attempt {number}, {text}" for text in earlier.discrepancies]
     if row.samples_file and not row.samples_file.endswith(f"/{row.name}.a{len(row.attempts) + 1}.json"):
         evidence.discrepancies.append(f"{row.samples_file} is not the file of this row and attempt")
     return evidence
@@ -245,7 +248,8 @@ def _as_asked(row: Row, samples: Traces) -> Row:
     if samples.unit is not None:
         return asked.model_copy(update={"unit": samples.unit, "batch_size": samples.batch_size})
     log = next((trace.log for trace in samples.workers), None)
-    return asked.model_copy(update={"batch_size": older.batch_size(asked, log)})
+    batch_size = older.batch_size(log, asked.batch_size, asked.requested_batch_size)
+    return asked.model_copy(update={"batch_size": batch_size})
 
 
 def differences_in_totals(node: NodeEvidence) -> Iterator[str]:

@@ -55,6 +55,11 @@ def card_uuid(gpu: Device) -> str | None:
     return gpu.parent_uuid or gpu.uuid
 
 
+def pci_slot(address: str | None) -> str:
+    """A PCI address without its function, as a card's partitions share it and an Xid's line gives it."""
+    return (address or "").rpartition(".")[0]
+
+
 def card_count(devices: Sequence[Device]) -> int:
     """The number of physical cards. MIG slices share their card's UUID, and AMD's partitions its address."""
     return len(

@@ -21,7 +21,7 @@ Made = TypeVar("Made")
 def map_runs(
     function: Callable[[Given], Made], runs: Sequence[Given], runs_per_process: int
 ) -> Iterator[Made]:
-    """In order. Fewer than `runs_per_process` runs take less time than starting a process."""
+    """The function's values, in order. Fewer than `runs_per_process` runs are not worth a process."""
     processes = min(usable_cpus(), MAX_PROCESSES, len(runs) // runs_per_process)
     gc.disable()  # millions of samples, and no cycles among them
     try:
@@ -29,7 +29,7 @@ def map_runs(
             yield from map(function, runs)
             return
         with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _prepare) as pool:
-            yield from pool.map(function, runs, chunksize=runs_per_process // CHUNKS_PER_PROCESS)
+            yield from pool.map(function, runs, chunksize=runs_per_process // CHUNKS_PER_PROCESS or 1)
     finally:
         gc.enable()
 

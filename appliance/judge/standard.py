@@ -88,7 +88,7 @@ def host_paced(row: Row, gpu: Device | None) -> bool:
     """Whether the GPU waited for the host, in a row that is not meant to. None stands for the whole job."""
     if is_host_bound(row) or row.is_pulsed:
         return False
-    return any(gpu is None or worker.device == gpu.index for worker, _ in idle_gpus(row.devices))
+    return bool(idle_gpus([worker for worker in row.devices if gpu is None or worker.device == gpu.index]))
 
 
 def measures_hardware(row: Row) -> bool:

@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import from_json
+
 from appliance.errors import UsageError
 
 MAX_DEPTH = 64  # a result is nested about ten deep
@@ -27,10 +29,17 @@ def decode(data: bytes) -> str:
     return data.decode(json.detect_encoding(data), errors="replace")
 
 
+def _loads(text: str | bytes) -> Any:
+    try:
+        return from_json(text)
+    except (ValueError, TypeError):  # `json` is slower, but reads UTF-16 and has the plainer errors
+        return json.loads(text)
+
+
 def parse_json(text: str | bytes, where: object) -> Any:
     too_deep = UsageError(f"{where} is nested more than {MAX_DEPTH} deep.")
     try:
-        data = json.loads(text)
+        data = _loads(text)
     except RecursionError:
         raise too_deep from None
     except UnicodeError as error:

@@ -51,7 +51,7 @@ class RowFinding(Part):
 
 
 def findings_in(warnings: list[str]) -> list[RowFinding]:
-    """For results and workloads that give only sentences."""
+    """The findings of an older result, which has only sentences."""
     return [RowFinding(**older.finding_fields(warning)) for warning in warnings]
 
 

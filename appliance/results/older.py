@@ -4,13 +4,10 @@ Nothing else reads a sentence. The patterns here are that release's wording, and
 """
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from appliance.catalog.family import family_by_name
 from appliance.hardware.model import LeftOutGpu, Machine
-
-if TYPE_CHECKING:
-    from appliance.results.model import DeviceResult, Row
 
 SKIPS = {
     r"has no (tf32|bf16|fp8)$": "no-precision",
@@ -49,8 +46,8 @@ def failure_kind(reason: str | None) -> str:
     return _first_match(FAILURES, reason) or "error"
 
 
-def row_keys(row: "Row") -> dict[str, Any]:
-    """Those that the row lacks, but for its findings."""
+def row_keys(row: Any) -> dict[str, Any]:
+    """The keys that a Row lacks, but for its findings. The model imports this module, so Row is untyped."""
     keys: dict[str, Any] = {}
     if row.status == "skipped" and row.skip_code is None:
         keys["skip_code"] = _first_match(SKIPS, row.reason)
@@ -78,7 +75,7 @@ def with_left_out_gpus(machine: Machine) -> Machine:
     return machine.model_copy(update={"left_out_gpus": machine.left_out_gpus or found}) if found else machine
 
 
-def _with_failure(worker: "DeviceResult", row: "Row") -> "DeviceResult":
+def _with_failure(worker: Any, row: Any) -> Any:
     if worker.status != "failed":
         return worker
     is_cause = bool(worker.reason) and (row.reason or "").endswith(worker.reason or "")
@@ -91,9 +88,9 @@ def _first_match(patterns: dict[str, str], text: str | None) -> str | None:
     )
 
 
-def batch_size(row: "Row", log: str | None) -> int | None:
+def batch_size(log: str | None, stated: int | None, requested: int | None) -> int | None:
     """The batch that a worker ran. Release 0.1.0 kept it only in the name of the log."""
     if log is None or not re.search(r"\.r\d+\.d\d+\.log$", log):
-        return row.batch_size
+        return stated
     halved = re.search(r"\.a\d+\.b(\d{1,9})\.r\d+\.d\d+\.log$", log)
-    return int(halved[1]) if halved else row.requested_batch_size
+    return int(halved[1]) if halved else requested

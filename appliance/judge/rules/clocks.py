@@ -25,11 +25,10 @@ def low_clock(one: GpuReadings) -> Ruling:
     node, gpu = one.node, one.gpu
     clocks = [
         (seen.mean_clock_mhz, row, seen)
-        for row, workers in node.workers_by_attempt()
-        if isinstance(row, Row) and _loads_the_cores(row)
+        for row, workers in node.workers_by_attempt
         for worker in workers
-        if worker.device == gpu.index and (seen := worker.telemetry)
-        if seen.mean_clock_mhz and seen.mean_utilization_pct and is_loaded(seen)
+        if worker.device == gpu.index and (seen := worker.telemetry) and seen.mean_clock_mhz
+        if seen.mean_utilization_pct and is_loaded(seen) and isinstance(row, Row) and _loads_the_cores(row)
     ]
     if not clocks or not gpu.max_clock_mhz:
         return Ruling("NOT_CHECKED", "its clock under load, or its maximum, is not known", on=gpu)

@@ -34,10 +34,7 @@ def ecc(one: GpuReadings) -> Ruling:
     `gpus.max_lifetime_ecc_errors` in its life. An error from before the driver was loaded is a NOTE.
     """
     lifetime = one.seen("ecc_uncorrected_lifetime")
-    rises = [
-        one.rise(lambda snapshot: snapshot.ecc_uncorrected),
-        one.rise(lambda snapshot: snapshot.ecc_uncorrected_lifetime),
-    ]
+    rises = [one.rise("ecc_uncorrected"), one.rise("ecc_uncorrected_lifetime")]
     new = max([*(rise or 0 for rise in rises), lifetime[-1] - lifetime[0] if lifetime else 0])
     since_loading = max(one.seen("ecc_uncorrected"), default=0)
     if count := new or since_loading:
@@ -74,13 +71,13 @@ def ecc_corrected(one: GpuReadings) -> Ruling | None:
     errors are a NOTE, with their count.
     """
     limit = one.order.max_corrected_ecc_errors if "load" in one.node.has else None
-    rise = one.rise(lambda snapshot: snapshot.ecc_corrected)
+    rise = one.rise("ecc_corrected")
     if rise is None and limit is not None:
         return one.says("INCONCLUSIVE", UNREAD, "Turn ECC on.", None, limit)
     counts = {
         "during the run": rise,
-        "since the driver was loaded": one.highest(lambda snapshot: snapshot.ecc_corrected),
-        "in its life": one.highest(lambda snapshot: snapshot.ecc_corrected_lifetime),
+        "since the driver was loaded": one.highest("ecc_corrected"),
+        "in its life": one.highest("ecc_corrected_lifetime"),
     }
     listed = ", ".join(f"{count:,.0f} {when}" for when, count in counts.items() if count)
     if not listed:

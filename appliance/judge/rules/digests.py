@@ -40,7 +40,7 @@ def answers_of(node: NodeEvidence) -> list[Answer]:
         (software.bench, software.commit, software.cuda, software.rocm, sorted(software.packages.items()))
     )
     found = []
-    for row, workers in node.workers_by_attempt():
+    for row, workers in node.workers_by_attempt:
         done = row.fingerprint, row.batch_size, versions
         for worker in workers:
             if worker.digests:

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from appliance.judge.evidence import NodeEvidence
 from appliance.judge.model import Check
-from appliance.judge.rules.readings import gpu_readings
+from appliance.judge.rules.readings import readings_of
 from appliance.judge.rules.registry import FUNCTIONS as FUNCTIONS
 from appliance.judge.rules.registry import RULES as RULES
 from appliance.judge.rules.registry import RuleFunction, Ruling, Scope
@@ -25,10 +25,10 @@ MODULES = [import_module(f"{__package__}.{name}").__name__ for name in FILES]
 
 def node_checks(node: NodeEvidence, spec: Spec, *, only_failures: bool = False) -> list[Check]:
     """The checks of one node, of its GPUs and of its ports."""
-    gpus, kind = gpu_readings(node, spec), node.result.settings.device
+    kind = node.result.settings.device
     subjects: dict[Scope, Sequence[tuple[str | None, tuple[object, ...]]]] = {
         "node": [(kind, (node, spec))],
-        "gpu": [(one.gpu.kind, (one,)) for one in gpus],
+        "gpu": [(gpu.kind, (readings_of(node, gpu, spec.gpus),)) for gpu in node.devices],
         "port": [(kind, (node, spec, port)) for port in node.ports or ()],
     }
     usable = [one for one in in_order() if one.needs in node.has and (one.rule.remedy or not only_failures)]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from appliance.hardware.model import Device
+from appliance.judge.comparability import distinct
 from appliance.judge.identity import card_count
 from appliance.judge.model import Status
 from appliance.judge.rules.judged import JudgedFleet
@@ -52,7 +53,7 @@ def alike_nodes(fleet: JudgedFleet) -> Iterator[Ruling]:
 
 
 def _distinct(gpus: Sequence[Device], field: str) -> str:
-    return ", ".join(sorted({getattr(gpu, field) for gpu in gpus} - {None}))
+    return distinct(getattr(gpu, field) for gpu in gpus) or ""
 
 
 def _odd_ones(values: dict[str, str], what: str) -> Iterator[Ruling]:

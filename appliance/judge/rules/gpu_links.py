@@ -4,7 +4,7 @@ import math
 
 from appliance.judge.kinds import BOARD_GPUS, FULL_MESH_LINKS, board_links, form_of, is_in_a_slot, is_virtual
 from appliance.judge.rules.order import at_least
-from appliance.judge.rules.readings import GpuReadings, keyed
+from appliance.judge.rules.readings import GpuReadings
 from appliance.judge.rules.registry import AMD, DCGM, OURS, RetestPlan, Rule, Ruling
 from appliance.judge.rules.remedies import LINKS, RESEAT
 from appliance.words import counted
@@ -23,7 +23,7 @@ def pcie_replays(one: GpuReadings) -> Ruling:
     on Gen3).
     """
     # Healthy cards collect some while they boot, so only the rise counts.
-    rise = one.rise(lambda snapshot: snapshot.pcie_replays)
+    rise = one.rise("pcie_replays")
     if rise is None:
         expected = one.gpu.kind == "cuda" and form_of(one.gpu) != "superchip"
         return one.unread("its PCIe replays", expected=expected)
@@ -39,9 +39,9 @@ def pcie_replays(one: GpuReadings) -> Ruling:
 @Rule("aer", "gpu", "snapshot", RESEAT, "cabling", source=OURS)
 def aer(one: GpuReadings) -> Ruling:
     """FAIL if a GPU had an uncorrectable PCIe error since boot. A rise in corrected errors is a NOTE."""
-    if count := one.highest(keyed("aer", "uncorrectable")):
+    if count := one.highest("aer", "uncorrectable"):
         return one.says("FAIL", f"{counted(count, 'uncorrectable PCIe error')} since boot", None, count, 0)
-    if rise := one.rise(keyed("aer", "corrected")):
+    if rise := one.rise("aer", "corrected"):
         message = f"{counted(rise, 'corrected PCIe error')} during the run"
         return one.says("NOTE", message, RESEAT, rise, action="cabling")
     return one.says("PASS", "no PCIe error", None, 0, 0) if one.last("aer") else one.untold()
@@ -165,7 +165,7 @@ def link_errors(one: GpuReadings) -> Ruling:
     """
     where = "on its links to other GPUs"
     fatal, replays, crc, corrected = (
-        one.rise(keyed("link_errors", kind)) for kind in ("fatal", "replay", "crc", "corrected")
+        one.rise("link_errors", kind) for kind in ("fatal", "replay", "crc", "corrected")
     )
     most_crc = MAX_LINK_CRC_PER_S * max(one.seconds, 1)
     most_replays = max(FEW_LINK_REPLAYS, math.ceil(LINK_REPLAYS_PER_MINUTE * one.seconds / 60))
@@ -178,7 +178,7 @@ def link_errors(one: GpuReadings) -> Ruling:
     if count := (replays or 0) + (crc or 0) + (corrected or 0):
         message = f"{counted(count, 'corrected error')} {where}"
         return one.says("NOTE", message, "See whether a longer run adds more.", count, action="rerun")
-    if earlier := one.highest(keyed("link_errors", "fatal")):
+    if earlier := one.highest("link_errors", "fatal"):
         message = f"{counted(earlier, 'uncorrected error')} {where} since the driver was loaded"
         return one.says("NOTE", message, "See whether a run adds more.", earlier, action="rerun")
     if fatal is None:

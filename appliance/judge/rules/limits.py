@@ -1,11 +1,10 @@
 """Each device's rate in a row, and how a rate is held to a limit."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from functools import partial
 from statistics import fmean, median
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from appliance.hardware.model import Device
 from appliance.judge import standard
@@ -18,6 +17,7 @@ from appliance.judge.rules.registry import OURS, Rule, Ruling
 from appliance.judge.rules.remedies import SLOW
 from appliance.judge.spec.model import Spec
 from appliance.results.model import DeviceResult, Row
+from appliance.results.nodes import NodeRun
 from appliance.results.statistics import across_launches
 
 # Declares a rule on a rate. A low rate is a symptom, which any other fault of its GPU is taken to explain.
@@ -34,8 +34,7 @@ rate_rule = partial(
 UNSURE = "Stop other work on the machine, and run again."
 
 
-@dataclass(frozen=True)
-class MeasuredRate:
+class MeasuredRate(NamedTuple):
     """A rate: one GPU's under `each`, else the whole job's. One sample gives no interval."""
 
     gpu: Device | None
@@ -43,45 +42,46 @@ class MeasuredRate:
     interval: tuple[float, float] | None
 
     def against(self, least: float, *, asked: bool) -> Literal["PASS", "FAIL", "INCONCLUSIVE"]:
-        """A limit that nobody asked for is not put in doubt by the low end of an interval."""
+        """Whether it meets a limit. Only a limit that was `asked` for must be met by the whole interval."""
         low, high = self.interval or (0, float("inf"))
         if high < least:
             return "FAIL"
         return "PASS" if (low if asked else self.perf) >= least else "INCONCLUSIVE"
 
 
-def rates(node: NodeEvidence, row: Row) -> list[MeasuredRate]:
-    return measured_rates(row, node.device)
-
-
-def measured_rates(row: Row, device_of: Callable[[int], Device]) -> list[MeasuredRate]:
+def rates(node: NodeRun, row: Row) -> list[MeasuredRate]:
+    """Each device's rate in a row of the plan `each`, and otherwise the job's."""
     if row.plan != "each":
         return [MeasuredRate(None, row.perf, row.ci95)] if row.perf else []
     launches = defaultdict(list)
     for worker in row.devices:
         if (worker.perf or 0) > 0:
             launches[worker.device].append(worker)
-    found = []
-    for index, workers in launches.items():
-        each = [worker.perf or 0 for worker in workers]
-        interval = across_launches(fmean(each), each).ci95 if len(each) > 1 else _interval(workers[0])
-        found.append(MeasuredRate(device_of(index), fmean(each), interval))
-    return found
+    return [_device_rate(node.device(index), workers) for index, workers in launches.items()]
 
 
-def _interval(worker: DeviceResult) -> tuple[float, float] | None:
-    """An imported worker has only a standard error."""
-    if worker.ci95 or worker.perf is None or worker.sem_pct is None:
-        return worker.ci95
-    half_width = worker.perf * Z95 * worker.sem_pct / 100
-    return worker.perf - half_width, worker.perf + half_width
+def _device_rate(gpu: Device, launches: Sequence[DeviceResult]) -> MeasuredRate:
+    perfs = [worker.perf or 0 for worker in launches]
+    if len(perfs) > 1:
+        return MeasuredRate(gpu, fmean(perfs), across_launches(fmean(perfs), perfs).ci95)
+    [perf], [worker] = perfs, launches
+    if worker.ci95 or worker.sem_pct is None:
+        return MeasuredRate(gpu, perf, worker.ci95)
+    half_width = perf * Z95 * worker.sem_pct / 100  # an imported worker has only a standard error
+    return MeasuredRate(gpu, perf, (perf - half_width, perf + half_width))
 
 
-def peers_rate(rate: MeasuredRate, measured: Sequence[MeasuredRate]) -> float | None:
-    """The median of the other GPUs of its model. With two GPUs, the median of all would hide half the gap."""
-    others = [one for one in measured if one is not rate]
-    alike = [one.perf for one in others if one.gpu and rate.gpu and one.gpu.model == rate.gpu.model]
-    return median(alike) if alike else None
+def with_peers(measured: Sequence[MeasuredRate]) -> list[tuple[MeasuredRate, float]]:
+    """Each GPU's rate, with the median of the other GPUs of its model. One that has no such peer is left out.
+
+    With two GPUs, the median of all would hide half the gap.
+    """
+    models = [(rate, rate.gpu.model) for rate in measured if rate.gpu]
+    peers = (
+        (rate, [one.perf for one, its in models if its == model and one is not rate])
+        for rate, model in models
+    )
+    return [(rate, median(perfs)) for rate, perfs in peers if perfs]
 
 
 def held_to(

@@ -9,9 +9,9 @@ from appliance.judge import standard
 from appliance.judge.evidence import NodeEvidence
 from appliance.judge.kinds import is_datacentre, is_virtual
 from appliance.judge.rules.causes import HEAT
-from appliance.judge.rules.readings import REACH_THE_DRIVER, UNREAD, GpuReadings, keyed
+from appliance.judge.rules.readings import UNREAD, GpuReadings
 from appliance.judge.rules.registry import DCGM, OURS, SPEC, RetestPlan, Rule, Ruling
-from appliance.judge.rules.remedies import COOLING, SLOT
+from appliance.judge.rules.remedies import COOLING, REACH_THE_DRIVER, SLOT
 from appliance.judge.spec.model import Spec
 from appliance.words import some
 
@@ -96,7 +96,7 @@ def slowdown(one: GpuReadings) -> Ruling:
     for name, seen in one.windows:
         for reason in seen.slowdown_reasons:
             rows[reason].append(name)
-    timed = [reason for reason in HARDWARE_REASONS if one.rise(keyed("slowdown_s", reason))]
+    timed = [reason for reason in HARDWARE_REASONS if one.rise("slowdown_s", reason)]
     if reasons := sorted({*rows, *timed}):
         names = list(dict.fromkeys(name for each in rows.values() for name in each))
         if reasons == ["hw_slowdown"] and all(map(standard.is_pulsed, names)):
@@ -192,7 +192,7 @@ def pcie_width(one: GpuReadings) -> Ruling:
         return _unread_link(one, ordered)
     own = _boards_own(one.gpu, "pcie_width")
     full = own or one.gpu.max_pcie_width
-    widest = max(_link(other.gpu, other.windows)[1] or 0 for other in one.same_model)
+    widest = max(link_under_load(one.node, other.gpu)[1] or 0 for other in one.same_model)
     least = ordered or own or _least_in_a_slot(one, widest)
     message = f"PCIe x{width} under load"
     if width < least and ordered:

@@ -9,7 +9,7 @@ from appliance.judge.kinds import pcie_gb_s
 from appliance.judge.model import Status, amount
 from appliance.judge.peak import peak_of
 from appliance.judge.rules.causes import cause_of
-from appliance.judge.rules.limits import MeasuredRate, held_to, not_established, peers_rate, rate_rule, rates
+from appliance.judge.rules.limits import MeasuredRate, held_to, not_established, rate_rule, rates, with_peers
 from appliance.judge.rules.load import link_under_load
 from appliance.judge.rules.pace import MORE_CPUS
 from appliance.judge.rules.registry import OURS, SPEC, Rule, Ruling
@@ -119,10 +119,9 @@ def spread_in(node: NodeEvidence, row: Row, spec: Spec) -> list[Ruling]:
     if row.is_pulsed or (standard.is_toy(row) and not (asked and spec.accept_trial)):
         return []
     measured, limits = rates(node, row), []
-    for rate in measured:
-        if usual := peers_rate(rate, measured):
-            basis = f"{rate.perf / usual - 1:+z.1%} against the others' median, where -{pct:g}% is allowed"
-            limits.append((rate, usual * (1 - pct / 100), basis))
+    for rate, usual in with_peers(measured):
+        basis = f"{rate.perf / usual - 1:+z.1%} against the others' median, where -{pct:g}% is allowed"
+        limits.append((rate, usual * (1 - pct / 100), basis))
     checks = held_to(node, row, limits, asked=asked)
     stalled = _stalled_copies(node, row, measured) if row.name not in spec.minimum else []
     named = [one.on for one in stalled]
@@ -130,20 +129,20 @@ def spread_in(node: NodeEvidence, row: Row, spec: Spec) -> list[Ruling]:
 
 
 def _stalled_copies(node: NodeEvidence, row: Row, measured: list[MeasuredRate]) -> list[Ruling]:
-    """Sharing a switch can halve a host copy, and a lesser slot lowers it in proportion. No more is usual."""
+    """The host copies that are slower than a shared switch or a lesser slot can explain."""
     if not standard.is_host_copy(row):
         return []
     links = {rate: pcie_gb_s(*link_under_load(node, rate.gpu)) for rate in measured if rate.gpu}
     best_link, limits = max(filter(None, links.values()), default=None), []
-    for rate, link in links.items():
-        if usual := peers_rate(rate, measured):
-            least = HOST_COPY_SHARE * usual * (link / best_link if link and best_link else 1)
-            limits.append((rate, least, f"less than a third of the others' median of {amount(usual)}"))
+    for rate, usual in with_peers(measured):
+        link = links[rate]
+        least = HOST_COPY_SHARE * usual * (link / best_link if link and best_link else 1)
+        limits.append((rate, least, f"less than a third of the others' median of {amount(usual)}"))
     return [one for one in held_to(node, row, limits, asked=False) if one.status != "PASS"]
 
 
 def _exempted(found: Ruling, node: NodeEvidence, row: Row, *, asked: bool) -> Ruling:
-    """A gap that the host may have made is not held against the GPU."""
+    """The ruling, softened if the host may have made the gap."""
     if found.status == "PASS" or found.on is None:
         return found
     if standard.is_host_bound(row):

@@ -1,8 +1,8 @@
 """One GPU's evidence, as the functions that judge it get it."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from appliance.hardware.health import GpuHealth
@@ -12,7 +12,7 @@ from appliance.judge.kinds import is_fully_monitored
 from appliance.judge.model import Action, Status, Value
 from appliance.judge.rules.registry import Ruling
 from appliance.judge.rules.remedies import REACH_THE_DRIVER
-from appliance.judge.spec.model import GpuTerms, Spec
+from appliance.judge.spec.model import GpuTerms
 
 UNREAD = "the driver does not tell"
 FIRST_RELEASE = "0.1.0"
@@ -27,9 +27,18 @@ class GpuReadings:
     order: GpuTerms
     snapshots: list[tuple[GpuHealth, GpuHealth, float]]  # for each segment: before, after, and its seconds
     windows: Sequence[tuple[str, Telemetry]]  # each row's name, and the telemetry of its timed window
-    same_model: list["GpuReadings"]  # in this node, itself included
+
+    @cached_property
+    def same_model(self) -> list["GpuReadings"]:
+        """The node's GPUs of its model, itself included."""
+        return [
+            readings_of(self.node, gpu, self.order)
+            for gpu in self.node.devices
+            if gpu.model == self.gpu.model
+        ]
 
     def seen(self, field: str) -> list[Any]:
+        """Every known value of a field of GpuHealth, oldest first."""
         return [
             value
             for pair in self.snapshots
@@ -40,14 +49,18 @@ class GpuReadings:
     def last(self, field: str) -> Any:
         return getattr(self.snapshots[-1][1], field) if self.snapshots else None
 
-    def rise(self, count: Callable[[GpuHealth], float | None]) -> float | None:
+    def rise(self, field: str, key: str | None = None) -> float | None:
         """A counter's rise within the segments, as a reboot clears most. None if the last has no answer."""
-        pairs = [(count(before), count(after)) for before, after, _ in self.snapshots]
+        pairs = [
+            (_count(before, field, key), _count(after, field, key)) for before, after, _ in self.snapshots
+        ]
         total = sum(max(0, b - a) for a, b in pairs if a is not None and b is not None)
         return total if total or (pairs and None not in pairs[-1]) else None
 
-    def highest(self, count: Callable[[GpuHealth], float | None]) -> float:
-        return max((count(snapshot) or 0 for pair in self.snapshots for snapshot in pair[:2]), default=0)
+    def highest(self, field: str, key: str | None = None) -> float:
+        return max(
+            (_count(snapshot, field, key) or 0 for pair in self.snapshots for snapshot in pair[:2]), default=0
+        )
 
     @property
     def seconds(self) -> float:
@@ -77,15 +90,10 @@ class GpuReadings:
         return self.says("NOT_CHECKED", f"release {FIRST_RELEASE} did not collect it" if older else UNREAD)
 
 
-def keyed(field: str, key: str) -> Callable[[GpuHealth], float | None]:
-    return lambda snapshot: getattr(snapshot, field).get(key)
+def _count(state: GpuHealth, field: str, key: str | None) -> Any:
+    """A counter's value. `key` picks it from a field that holds several."""
+    return getattr(state, field).get(key) if key else getattr(state, field)
 
 
-def gpu_readings(node: NodeEvidence, spec: Spec) -> list[GpuReadings]:
-    found, by_model = [], defaultdict[str | None, list[GpuReadings]](list)
-    for gpu in node.devices:
-        found.append(
-            GpuReadings(node, gpu, spec.gpus, node.snapshots(gpu), node.windows(gpu), by_model[gpu.model])
-        )
-        by_model[gpu.model].append(found[-1])
-    return found
+def readings_of(node: NodeEvidence, gpu: Device, order: GpuTerms) -> GpuReadings:
+    return GpuReadings(node, gpu, order, node.snapshots(gpu), node.windows(gpu))

@@ -7,8 +7,9 @@ from appliance.hardware.kernel_log import most_telling
 from appliance.hardware.model import Device
 from appliance.hardware.xids import MEANINGS
 from appliance.judge.claim_evidence import ClaimEvidence
-from appliance.judge.comparability import nccl_version
+from appliance.judge.comparability import distinct, nccl_version
 from appliance.judge.evidence import gpu_in
+from appliance.judge.identity import pci_slot
 from appliance.judge.model import (
     Claim,
     ClaimedCounter,
@@ -62,13 +63,10 @@ def _gpus(finding: Finding, run: ClaimEvidence) -> list[Device]:
 
 
 def _versions(gpus: Sequence[Device], run: ClaimEvidence) -> ClaimedVersions:
-    def distinct(field: str) -> str | None:
-        return ", ".join(sorted({getattr(gpu, field) for gpu in gpus} - {None})) or None
-
     machine, software = run.machine, run.software
     return ClaimedVersions(
-        driver=distinct("driver"),
-        vbios=distinct("vbios"),
+        driver=distinct(gpu.driver for gpu in gpus),
+        vbios=distinct(gpu.vbios for gpu in gpus),
         bios=machine.board.bios,
         kernel=machine.kernel,
         cuda=software.cuda,
@@ -107,15 +105,10 @@ def _xids(gpus: Sequence[Device], run: ClaimEvidence) -> list[ClaimedXid] | None
             )
             for line in _logged(run)
             if line.xid is not None
-            and _slot(line.pci_address) == _slot(gpu.pci_address) != ""
+            and pci_slot(line.pci_address) == pci_slot(gpu.pci_address) != ""
             and not (line.during_run and line.xid in codes)
         ]
     return found if found or is_known else None
-
-
-def _slot(address: str | None) -> str:
-    """An Xid's line has no function number."""
-    return (address or "").rpartition(".")[0]
 
 
 def _logged(run: ClaimEvidence) -> list[KernelLine]:

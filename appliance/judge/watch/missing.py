@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import date
 
 from appliance.hardware.model import Device
+from appliance.judge.identity import pci_slot
 from appliance.judge.model import Check
 from appliance.judge.rules.presence import lost
 from appliance.judge.rules.registry import Ruling
@@ -48,7 +49,7 @@ def _last_nights(timeline: Timeline, runs: Sequence[int]) -> list[Slots]:
         slots = by_night[timeline.nights[run]]
         for place, gpu in enumerate(timeline.records[run].gpus):
             if gpu.pci_address:
-                slots.setdefault(gpu.pci_address.rpartition(".")[0], (run, place))
+                slots.setdefault(pci_slot(gpu.pci_address), (run, place))
     return list(by_night.values())
 
 
