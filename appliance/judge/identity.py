@@ -82,6 +82,10 @@ def boards_differ(first: Sighting, second: Sighting) -> bool:
     return any(mine and theirs and mine != theirs for mine, theirs in pairs)
 
 
+def have_one_board(first: Sighting, second: Sighting) -> bool:
+    return bool(first.board.uuid and second.board.uuid) and not boards_differ(first, second)
+
+
 def are_two_machines(earlier: Sighting, later: Sighting) -> bool:
     """Whether two runs of one host name have other boards, or other cards in the same slots."""
     if boards_differ(earlier, later):
@@ -159,6 +163,7 @@ def _hosts(
     latest_name: dict[str, str] = {}
     last_known: dict[str, str] = {}  # a host name, for a node whose latest runs have none
     holder: dict[Hashable, str] = {}
+    stand_ins: dict[str, Sighting] = {}
     for run in reversed(range(len(runs))):
         hostname = None if runs[run].hostname in shared else runs[run].hostname
         own = [card for card in cards[run] if card]
@@ -167,7 +172,7 @@ def _hosts(
             holders = Counter(holder[card] for card in own if card in holder)
             heirs = (other for other, count in holders.items() if 2 * count > len(own))
             name = next((other for other in heirs if not (hostname and was_another_node(other, run))), None)
-        name = name or hostname or _stand_in_name(runs[run])
+        name = name or hostname or _stand_in_name(runs[run], stand_ins)
         if hostname:
             latest_name[hostname] = name
             last_known.setdefault(name, hostname)
@@ -196,18 +201,21 @@ def _shared_names(runs: Sequence[Sighting], nights: Sequence[date]) -> set[str |
 
 def _names_that_changed_machine(runs: Sequence[Sighting]) -> set[str | None]:
     """The names that passed to another machine. Only the same board shows that all cards were replaced."""
-    latest: dict[str | None, Sighting] = {}
+    latest: dict[str | None, dict[frozenset[str], Sighting]] = defaultdict(dict)  # by name, then by slots
     changed = set()
     for one in runs:
-        before = latest.get(one.hostname, one)
-        latest[one.hostname] = one
-        if (before.gpus, before.board) == (one.gpus, one.board) or not are_two_machines(before, one):
-            continue
-        if boards_differ(before, one) or not (before.board.uuid and one.board.uuid):
-            changed.add(one.hostname)
+        for before in () if one.hostname in changed else latest[one.hostname].values():
+            is_new = (before.gpus, before.board) != (one.gpus, one.board)
+            if is_new and are_two_machines(before, one) and not have_one_board(before, one):
+                changed.add(one.hostname)
+        latest[one.hostname][frozenset(one.addresses)] = one
     return changed
 
 
-def _stand_in_name(run: Sighting) -> str:
+def _stand_in_name(run: Sighting, taken: dict[str, Sighting]) -> str:
+    """A name for a machine that has none of its own. `taken` has a later run for each name given so far."""
     mark = min((gpu.uuid for gpu in run.gpus if gpu.uuid), default=run.board.uuid)
-    return "-".join(filter(None, [run.hostname or UNNAMED, mark]))
+    name = "-".join(filter(None, [run.hostname or UNNAMED, mark]))
+    while are_two_machines(run, taken.setdefault(name, run)):  # that GPU has since moved to another board
+        name += "-earlier"
+    return name

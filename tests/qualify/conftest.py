@@ -9,6 +9,9 @@ import pytest
 import yaml
 
 from appliance.cli.main import main
+from appliance.judge.model import Verdict
+from appliance.judge.verdict import instant
+from appliance.judge.verdict import qualify as judging
 from tests.qualify.machines import Machine
 
 FEW_ROWS = ["bf16", "host-to-device", "all-reduce", "resnet50", "burn"]
@@ -33,6 +36,22 @@ class Said:
         assert check["status"] == self.document["verdict"] == status
         assert self.code == {"FAIL": 1, "INCONCLUSIVE": 4}[status]
         return check
+
+
+@pytest.fixture(autouse=True)
+def every_verdict_survives_its_json(monkeypatch):
+    """Reads back the verdict on every machine that a test of this folder judges."""
+    made, verdict_on = [], judging.verdict_on
+
+    def keep(fleet):
+        made.append(verdict_on(fleet))
+        return made[-1]
+
+    monkeypatch.setattr(judging, "verdict_on", keep)
+    monkeypatch.setattr(instant, "verdict_on", keep)
+    yield made
+    for verdict in made:
+        assert Verdict.model_validate_json(verdict.model_dump_json()) == verdict
 
 
 @pytest.fixture

@@ -7,8 +7,13 @@ from xml.etree import ElementTree
 
 import pytest
 
+from appliance.judge.compare import compare_folders
+from appliance.judge.devices import standings
+from appliance.judge.faults import faults
+from appliance.results.model import Node
+from appliance.results.store import load_result
 from tests.qualify.machines import edit, h100s
-from tests.qualify.rules import ends, failing
+from tests.qualify.rules import digests, ends, failing
 
 FAULTY = ends(ecc_errors=[[0, 0], [2, 2]], xids=[48])
 
@@ -72,3 +77,57 @@ def test_a_slower_host_copy_is_no_slow_gpu_in_a_run_that_has_no_tags(command, ru
     run = run_of(speed={("host-to-device", 3): 0.88})
     edit(run / "result.json", lambda result: [row.pop("tags") for row in result["rows"]])
     assert command("compare", run_of(), run).code == 0
+
+
+SLOW_MACHINES = {
+    "at half speed": ({"speed": dict.fromkeys(range(8), 0.5)}, "known for the H100"),
+    "one GPU at 80%": ({"speed": {("resnet50", 3): 0.8}}, "against the others"),
+    "a slow host copy": ({"speed": {("host-to-device", 3): 0.2}}, "less than a third"),
+}
+
+
+@pytest.mark.parametrize(("machine", "words"), SLOW_MACHINES.values(), ids=SLOW_MACHINES)
+def test_a_slow_rate_is_a_fault_with_no_verdict_asked_for(command, run_of, machine, words):
+    run = run_of(**machine)
+    for said in (command("report", run, "--json"), command("compare", run, run, "--json")):
+        assert said.code == 0 and words in said.out
+    assert int(ElementTree.fromstring(command("report", run, "--format", "junit").out).get("failures")) > 0
+
+
+@pytest.mark.parametrize(
+    ("row", "share", "is_slow"),
+    [
+        ("resnet50", 0.8, True),
+        ("resnet50", 0.95, False),
+        ("host-to-device", 0.2, True),
+        ("host-to-device", 0.6, False),
+    ],
+)
+def test_a_gpu_is_slow_in_the_views_when_it_is_slow_in_the_verdict(qualify, run_of, row, share, is_slow):
+    run = run_of(speed={(row, 3): share})
+    result = load_result(run)
+    [measured] = [one for one in result.rows if one.name == row]
+    assert bool(qualify(run).having("FAIL", name="spread")) == is_slow
+    assert standings(measured, result.machine.gpus, result.rows)[3].slow == is_slow
+
+
+def test_a_row_that_crashed_is_no_fault_but_a_loss_that_is_not_finite_is(run_of):
+    assert faults(load_result(run_of(**failing("resnet50", "error")))) == []
+    [fault] = faults(load_result(run_of(**failing("resnet50", "not-finite"))))
+    assert fault.action == "replace"
+
+
+def test_the_nodes_of_one_run_vote_on_their_digests(run_of):
+    first = load_result(run_of(**digests("ab"), host="n0", nodes=2))
+    second = load_result(run_of(**digests("aa", 8), host="n1", nodes=2))
+    peer = Node(rank=1, status="complete", machine=second.machine, software=second.software, rows=second.rows)
+    assert faults(first) == []
+    [fault] = faults(first.model_copy(update={"nodes": [peer]}))
+    assert (fault.node, fault.gpu.index, fault.checks[0].name) == ("node 0", 1, "digests")
+
+
+def test_many_runs_are_compared_in_order_and_in_batches(run_of, monkeypatch):
+    monkeypatch.setattr("appliance.judge.compare.BATCH_RUNS", 2)
+    base, slow = run_of(), run_of(speed={3: 0.8})
+    found = compare_folders(base, [base, base, slow], 2, ["bf16"])
+    assert [one.regressions for one in found] == [[], [], ["bf16"]]

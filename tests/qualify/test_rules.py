@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from appliance.judge.faults import faults
 from appliance.results.store import load_result
 from tests.qualify.machines import SUITE, edit, h100s
 from tests.qualify.rules import RULES, all_at, between_nodes, ends
@@ -15,12 +16,22 @@ HOT = {"speed": {3: 0.8}, "loaded": {3: {"reasons": 0x24, "temperature_c": 89, "
 
 
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
-def test_a_rule_catches_the_faulty_machine(judge, rule):
+def test_a_rule_catches_the_faulty_machine(judge, rule, tmp_path, every_verdict_survives_its_json):
     said = judge(**rule.faulty)
     assert said.code == CODES[rule.status]
     assert rule.action in {check["action"] for check in said.having(rule.status, name=rule.check)}
     in_findings = {check["name"] for finding in said.document["findings"] for check in finding["checks"]}
     assert (rule.check in in_findings) == bool(rule.action)
+    [verdict] = every_verdict_survives_its_json
+    if verdict.spec == {"rows": ["bf16"]}:  # it sets no limit, so the views must show the same faults
+        failed = [
+            finding.model_copy(
+                update={"node": None, "checks": [c for c in finding.checks if c.status == "FAIL"]}
+            )
+            for finding in verdict.findings
+            if finding.is_fault and (finding.checks[0].name, finding.action) != ("rows", "rerun")
+        ]
+        assert faults(load_result(tmp_path / "run0")) == failed
 
 
 @pytest.mark.parametrize(

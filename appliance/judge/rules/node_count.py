@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from appliance.judge.identity import are_in_other_slots, boards_differ
+from appliance.judge.identity import are_in_other_slots, have_one_board
 from appliance.judge.model import Status
 from appliance.judge.rules.judged import JudgedFleet, JudgedNode
 from appliance.judge.rules.registry import SPEC, Rule, Ruling
@@ -47,7 +47,7 @@ def node_count(fleet: JudgedFleet) -> Iterator[Ruling]:
         related = [holders[mark] for mark in marks if mark in holders]
         if node.board.uuid:  # two virtual machines or containers may each have a part of one board
             parts = (other for other in on_board[node.board.uuid] if are_in_other_slots(node, other))
-            related += [other for other in parts if not boards_differ(node, other)]
+            related += [other for other in parts if have_one_board(node, other)]
             on_board[node.board.uuid].append(node)
         holders |= {mark: node for mark in marks if mark not in holders}
         if related:
