@@ -10,7 +10,7 @@ from typer.core import TyperGroup
 from appliance import __version__, streams
 from appliance.errors import CRASHED, BenchError, Interrupted, NotReadyError
 from appliance.masking import masked_text
-from appliance.report.printable import printable
+from appliance.report.text import visible
 
 DECIDED = (0, 1, 4)  # the exit codes that say that the command did its work
 
@@ -55,4 +55,4 @@ def run_to_end(app: typer.Typer, name: str) -> NoReturn:
 
 def _say(text: str) -> None:
     """Without rich, which may be what has failed."""
-    print(*map(printable, text.split("\n")), sep="\n", file=sys.stderr)
+    print(*map(visible, text.split("\n")), sep="\n", file=sys.stderr)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, get_args
 import typer
 
 from appliance.cli.common import Json, Verbose
-from appliance.cli.output import FORMAT_HELP, Output, check_target, chosen_format, show, write
+from appliance.cli.output import FORMAT_HELP, Output, check_target, chosen_format, write, write_pages
 
 Format = Literal["table", "json", "prometheus"]
 
@@ -42,11 +42,11 @@ def check(
     if form == "json":
         write(output, verdict.model_dump_json(indent=2) + "\n")
     elif form == "prometheus":
-        from appliance.report.prometheus import verdict_prometheus
+        from appliance.report.exports.prometheus import verdict_prometheus
 
         write(output, verdict_prometheus(verdict, "check", datetime.now(UTC)))
     else:
-        from appliance.report.verdict import show_verdict
+        from appliance.report.pages.verdict import verdict_page
 
-        show(output, lambda out: show_verdict(out, verdict, verbose=verbose, verb="Checking"))
+        write_pages(output, form, verdict_page(verdict, verbose=verbose))
     raise typer.Exit(EXIT_CODES[verdict.verdict])

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Literal, get_args
 import typer
 
 from appliance.cli.common import json_text
-from appliance.cli.output import FORMAT_HELP, JsonFormat, Output, check_target, chosen_format, show, write
+from appliance.cli.output import (
+    FORMAT_HELP,
+    JsonFormat,
+    Output,
+    check_target,
+    chosen_format,
+    write,
+    write_pages,
+)
 from appliance.errors import UsageError
 from appliance.words import encodable
 
@@ -42,7 +50,8 @@ def compare(
 ) -> None:
     """Say which rows are faster or slower than in a base run, and how sure that is."""
     from appliance.judge import compare as judge
-    from appliance.report import comparison as views
+    from appliance.report.exports.json import comparisons_json
+    from appliance.report.pages.comparison import comparison_page
 
     form = chosen_format(format_, json, output, get_args(Format))
     if not 0 <= margin < 100:
@@ -52,12 +61,10 @@ def compare(
         raise UsageError("--select needs a name, a tag or a glob.")
     found = _told_apart(judge.compare_folders(base, others, margin, words), base, others)
     check_target(output, [base, *others])
-    if form == "table":
-        show(output, lambda out: views.show_comparisons(out, found))
-    elif form == "json":
-        write(output, json_text(views.comparison_document(found)))
+    if form == "json":
+        write(output, json_text(comparisons_json(found)))
     else:
-        write(output, views.comparisons_html(found) if form == "html" else views.comparisons_markdown(found))
+        write_pages(output, form, *map(comparison_page, found))
     raise typer.Exit(judge.exit_code(found))
 
 

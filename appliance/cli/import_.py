@@ -24,9 +24,9 @@ def import_(
     ] = None,
 ) -> None:
     """Turn the results of milabench, nccl-tests or Phoronix into run folders."""
-    from appliance.report.html import write_report
-    from appliance.report.terminal import show_result
-    from appliance.report.text import console, say
+    from appliance.report.pages.run import run_page
+    from appliance.report.render.terminal import console, say, show
+    from appliance.report.run_folder import write_report
     from appliance.results.imports.load import read_runs, save_runs
     from appliance.results.store import load_result
     from appliance.runner.image import default_output
@@ -36,5 +36,5 @@ def import_(
         write_report(folder)
         if place:
             say(out)
-        show_result(out, load_result(folder))
+        show(out, run_page(load_result(folder), folder))
         say(out, f"\nResults: {folder}")

@@ -42,31 +42,28 @@ def list_(
         print_json(rows)
         return
 
-    from appliance.report.printable import printable
+    from appliance.report.table import Table
+    from appliance.report.text import visible
 
-    # Laid out here, since rich takes longer over a table of this length than all the rest of the command.
     columns = ("name", "unit", "plan", "batch_size", "precision", "weight", "tags")
     cells = [row | {"tags": " ".join(row["tags"]), "weight": f"{row['weight']:g}"} for row in rows]
-    lines = [
-        [column.removesuffix("_size") for column in columns],
-        *([printable(row[column] or "-") for column in columns] for row in cells),
-    ]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print(" ".join(map(str.ljust, line, widths)).rstrip())
+    lines = [{column.removesuffix("_size"): str(row[column] or "-") for column in columns} for row in cells]
+    padded = Table.of(lines, keep=lines[0]).padded()
+    for line in padded:
+        print(" ".join(line).rstrip())
     if gpus:
         models = Counter(seat.device.model or "GPU" for seat in gpus.seats)
-        machine = ", ".join(f"{count} x {printable(model)}" for model, count in models.items())
+        machine = ", ".join(f"{count} x {visible(model)}" for model, count in models.items())
         changes = {name: _change(one, catalog.entries[name].precision) for name, one in here.items()}
         print(
             f"\nOn {machine}, "
             + ("these rows change:" if any(changes.values()) else "every row runs as listed.")
         )
         for name in filter(changes.get, changes):
-            print(f"  {name.ljust(widths[0])} {changes[name]}")
+            print(f"  {name.ljust(len(padded[0][0]))} {changes[name]}")
     print("\nSuites:")
     for name, members in catalog.suites.items():
-        print(f"  {printable(name)} ({len(members)})")
+        print(f"  {visible(name)} ({len(members)})")
 
 
 def _change(here: "Outlook", precision: str | None) -> str:
@@ -91,8 +88,8 @@ def _as_json(here: "Outlook", batch_size: int | None) -> dict[str, Any]:
 
 def info(json: Json = False) -> None:
     """Show the machine, the software, and what stands in a run's way."""
-    from appliance.report.inventory import show_info
-    from appliance.report.text import console
+    from appliance.report.pages.info import info_page
+    from appliance.report.render.terminal import console, show
     from appliance.runner.image import default_output
     from appliance.runner.info import gather_info
 
@@ -100,7 +97,7 @@ def info(json: Json = False) -> None:
     if json:
         print_json(found.model_dump(mode="json"))
     else:
-        show_info(console(), found)
+        show(console(), info_page(found))
 
 
 def schema(

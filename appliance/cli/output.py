@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +13,7 @@ from appliance.atomic import is_descriptor, replace_file
 from appliance.errors import NotReadyError, UsageError
 
 if TYPE_CHECKING:
-    from rich.console import Console
+    from appliance.report.document import Document
 
 BY_SUFFIX = {
     ".html": "html",
@@ -123,10 +123,14 @@ def write(output: Path | None, text: str) -> None:
         raise NotReadyError(f"Cannot write {output}: {error.strerror}.") from None
 
 
-def show(output: Path | None, draw: Callable[["Console"], None]) -> None:
-    from appliance.report.text import console
+def write_pages(output: Path | None, form: str, *pages: "Document") -> None:
+    """Write the pages in one of the formats html, markdown and table."""
+    from appliance.report.render import html, markdown, terminal
 
-    text = io.StringIO()
-    draw(console(text if output else sys.stdout))
-    if output:
+    if form != "table":
+        write(output, html.html(*pages) if form == "html" else markdown.markdown(*pages))
+    elif output:
+        terminal.show(terminal.console(text := io.StringIO()), *pages)
         write(output, text.getvalue())
+    else:
+        terminal.show(terminal.console(), *pages)

@@ -11,7 +11,7 @@ import typer
 
 from appliance.cli import run as flags
 from appliance.cli.common import CHOOSING, Config, Exclude, Verbose, seconds
-from appliance.cli.output import JsonFormat, check_target, chosen_format, show, write
+from appliance.cli.output import JsonFormat, check_target, chosen_format, write, write_pages
 from appliance.errors import UsageError
 from appliance.words import encodable
 
@@ -176,42 +176,40 @@ def qualify(
 def _write_spec(file: Path, run: Path, given: "Spec") -> None:
     from appliance.judge.evidence import read_nodes
     from appliance.judge.spec.starting import starting_spec
-    from appliance.report.printable import printable
+    from appliance.report.text import visible
 
     first, *others = read_nodes(run)
     text = starting_spec(first, given, others)
     if os.path.lexists(file):  # a run takes minutes, and its other nodes may share the folder
-        print(printable(f"No spec is written, as {file} has appeared since the start."), file=sys.stderr)
+        print(visible(f"No spec is written, as {file} has appeared since the start."), file=sys.stderr)
         return
     write(file, text)
-    print(printable(f"The spec is written to {file}. Read the comments at its top."), file=sys.stderr)
+    print(visible(f"The spec is written to {file}. Read the comments at its top."), file=sys.stderr)
 
 
 def _show(
     verdict: "Verdict", runs: list[Path], form: str, target: Path | None, *, verbose: bool = False
 ) -> None:
-    from appliance.report import verdict as views
+    from appliance.report.pages.verdict import verdict_page
 
-    if form == "table":
-        show(target, lambda out: views.show_verdict(out, verdict, verbose=verbose))
+    if form == "json":
+        write(target, verdict.model_dump_json(indent=2) + "\n")
     elif form == "prometheus":
-        from appliance.report.prometheus import verdict_prometheus
+        from appliance.report.exports.prometheus import verdict_prometheus
 
         write(target, verdict_prometheus(verdict, "qualify", datetime.now(UTC)))
-    elif form == "markdown":
-        from appliance.report.verdict_markdown import verdict_markdown
+    elif form == "junit":
+        from appliance.report.exports.junit import verdict_junit
 
-        write(target, verdict_markdown(verdict))
-    elif form == "json":
-        write(target, verdict.model_dump_json(indent=2) + "\n")
+        write(target, verdict_junit(verdict))
     else:
-        write(target, views.verdict_html(verdict, runs) if form == "html" else views.verdict_junit(verdict))
+        write_pages(target, form, verdict_page(verdict, runs, verbose=verbose and form == "table"))
 
 
 def _keep(verdict: "Verdict", folder: Path) -> None:
     """Save the verdict as JSON and HTML. Judging the folder again ignores both files."""
-    from appliance.report.html import REPORT_FILE
-    from appliance.report.verdict import verdict_html
+    from appliance.report.pages.verdict import verdict_page
+    from appliance.report.run_folder import REPORT_FILE
 
     _show(verdict, [folder], "json", folder / VERDICT_FILE)
-    write(folder / REPORT_FILE, verdict_html(verdict, [folder], as_report=True))
+    write_pages(folder / REPORT_FILE, "html", verdict_page(verdict, [folder], with_report=True))

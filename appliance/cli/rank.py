@@ -9,7 +9,15 @@ import typer
 from typer.core import TyperCommand
 
 from appliance.cli.common import json_text
-from appliance.cli.output import FORMAT_HELP, JsonFormat, Output, check_target, chosen_format, show, write
+from appliance.cli.output import (
+    FORMAT_HELP,
+    JsonFormat,
+    Output,
+    check_target,
+    chosen_format,
+    write,
+    write_pages,
+)
 from appliance.cli.prices import read_prices, split_price
 from appliance.errors import UsageError
 from appliance.words import counted, encodable
@@ -46,7 +54,9 @@ def rank(
 ) -> None:
     """Rank offers by what a million tokens cost to train and to serve."""
     from appliance.judge import rank as judge
-    from appliance.report import ranking_formats as views
+    from appliance.report.exports.csv import ranking_csv
+    from appliance.report.exports.json import ranking_json
+    from appliance.report.pages.ranking import ranking_page
     from appliance.results.store import load_result
 
     form, prices = chosen_format(format_, json, output, get_args(Format)), _prices(price, len(runs))
@@ -55,13 +65,12 @@ def rank(
     labels = _labels([result.name for result in results], runs)
     named = [result.model_copy(update={"name": label}) for result, label in zip(results, labels, strict=True)]
     ranking = judge.rank(named, prices)
-    if form == "table":
-        show(output, lambda out: views.show_ranking(out, ranking))
-    elif form == "json":
-        write(output, json_text(views.ranking_document(ranking)))
+    if form == "json":
+        write(output, json_text(ranking_json(ranking)))
+    elif form == "csv":
+        write(output, ranking_csv(ranking))
     else:
-        writers = {"html": views.ranking_html, "markdown": views.ranking_markdown, "csv": views.ranking_csv}
-        write(output, writers[form](ranking))
+        write_pages(output, form, ranking_page(ranking))
 
 
 def _prices(words: Sequence[str], runs: int) -> list[float]:

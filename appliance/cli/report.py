@@ -2,20 +2,28 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 import typer
 
 from appliance.cli.common import json_text
-from appliance.cli.output import FORMAT_HELP, JsonFormat, Output, check_target, chosen_format, show, write
+from appliance.cli.output import (
+    FORMAT_HELP,
+    JsonFormat,
+    Output,
+    check_target,
+    chosen_format,
+    write,
+    write_pages,
+)
 from appliance.cli.prices import read_prices
 from appliance.errors import UsageError
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
+    from appliance.report.document import Document
     from appliance.results.model import Result
 
 Format = Literal["table", "html", "json", "csv", "markdown", "junit", "prometheus", "multi-gpu"]
@@ -43,7 +51,7 @@ def report(
 ) -> None:
     """Show saved runs, or export them."""
     from appliance.judge.model import EXIT_CODES
-    from appliance.report.printable import printable
+    from appliance.report.text import visible
     from appliance.results.search import find_runs, read_or_unread
     from appliance.results.store import load_result, result_path
 
@@ -58,67 +66,47 @@ def report(
     results, unread = found.keep_readable(map(partial(read_or_unread, load_result), found.runs), runs)
     loaded = [(result_path(run).parent, result) for run, result in results]
     left_out = [f"Left out: {one.reason}" for one in unread]
-    if form == "table":
-        show(output, lambda out: _tables(out, loaded, amount, left_out))
+    if form in ("table", "html", "markdown"):
+        write_pages(output, form, _page(form, loaded, amount, left_out))
     else:
-        write(output, _export(form, loaded, amount, left_out))
+        write(output, _export(form, [result for _, result in loaded], amount, left_out))
     for line in left_out if output or form != "table" else ():
-        print(printable(line), file=sys.stderr)
+        print(visible(line), file=sys.stderr)
     raise typer.Exit(EXIT_CODES["INCONCLUSIVE"] if unread else 0)
 
 
-def _tables(
-    out: "Console", runs: Sequence[tuple[Path, "Result"]], price: float | None, left_out: Sequence[str]
-) -> None:
-    from appliance.report.summary import price_text
-    from appliance.report.terminal import show_result
-    from appliance.report.text import plain, say
-
-    for place, (folder, result) in enumerate(runs):
-        if place:
-            say(out)
-        show_result(out, result)
-        if price:
-            say(out, f"\nPrice per point: {price_text(result, price)}", "bold")
-        say(out, f"\nResults: {folder}")
-    if len(runs) > 1:
-        from appliance.report.history import slower_than_before
-        from appliance.report.watch import show_paragraphs
-
-        show_paragraphs(out, slower_than_before(runs))
-    for line in left_out:
-        out.print(plain(line, "yellow"), soft_wrap=True)
-
-
-def _export(
+def _page(
     form: str, runs: Sequence[tuple[Path, "Result"]], price: float | None, left_out: Sequence[str]
-) -> str:
-    from appliance.report import junit, markdown, spreadsheet
+) -> "Document":
+    from appliance.report.document import Prose, Section
+    from appliance.report.pages.run import run_page
 
-    results = [result for _, result in runs]
-    if form == "html":
-        from appliance.report.html import runs_html
+    if len(runs) == 1:
+        [(folder, result)] = runs
+        page = run_page(result, folder, price, left_out)
+    else:
+        from appliance.report.pages.history import MAX_EARLIER, history_page
 
-        return runs_html(runs, price, left_out)
+        page = history_page(runs, left_out, MAX_EARLIER if form == "html" else None)
+    if form != "table":  # a page that is passed on does not tell where the runs lie
+        return page
+    folders = Section("", [Prose(f"Results: {folder}") for folder, _ in runs], is_answer=True)
+    return replace(page, blocks=[*page.blocks, folders])
+
+
+def _export(form: str, results: Sequence["Result"], price: float | None, left_out: Sequence[str]) -> str:
+    from appliance.report.exports import csv, json, junit, multi_gpu
+
     if form == "prometheus":
-        from appliance.report.prometheus import runs_prometheus
+        from appliance.report.exports.prometheus import runs_prometheus
 
         return runs_prometheus(results, len(left_out))
-    if form in ("json", "multi-gpu"):
-        documents = [_document(form, result, price) for result in results]
-        return json_text(documents if len(runs) > 1 else documents[0])
     if form == "csv":
-        return spreadsheet.runs_csv(results, price)
-    return (markdown.runs_markdown if form == "markdown" else junit.runs_junit)(results, price, left_out)
-
-
-def _document(form: str, result: "Result", price: float | None) -> dict[str, Any]:
-    from appliance.report.faults import with_faults
-    from appliance.report.summary import price_per_point
-
-    if form == "multi-gpu":
-        from appliance.report.multi_gpu import multi_gpu_document
-
-        return with_faults(result, multi_gpu_document(result))
-    priced = {"price": price, "price_per_point": price_per_point(result, price)} if price else {}
-    return with_faults(result, result.model_dump(mode="json") | priced)
+        return csv.runs_csv(results, price)
+    if form == "junit":
+        return junit.runs_junit(results, price, left_out)
+    documents = [
+        json.run_json(one, price) if form == "json" else json.with_faults(one, multi_gpu.multi_gpu_json(one))
+        for one in results
+    ]
+    return json_text(documents if len(results) > 1 else documents[0])

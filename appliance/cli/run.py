@@ -134,23 +134,23 @@ def run(
         _show_plan(runner.dry_run(options), json=json)
         return
 
-    from appliance.report.terminal import closing_line
+    from appliance.report.pages.run import trial_line
 
     stream = sys.stderr if json else sys.stdout
     outcome = perform(options, stream)
-    if line := closing_line(outcome.result):
+    if line := trial_line(outcome.result):
         print(f"\n{line}", file=stream)
     if json:
-        from appliance.report.faults import with_faults
+        from appliance.report.exports.json import run_json
 
-        print_json(with_faults(outcome.result, outcome.result.model_dump(mode="json")))
+        print_json(run_json(outcome.result))
     raise typer.Exit(outcome.exit_code)
 
 
 def _write_report(folder: Path) -> None:
     """The results are saved by now, so a report that cannot be written leaves the exit code alone."""
-    from appliance.report.html import write_report
-    from appliance.report.text import console, say
+    from appliance.report.render.terminal import console, say
+    from appliance.report.run_folder import write_report
 
     try:
         say(console(sys.stderr), f"Report:  {write_report(folder)}")
@@ -165,8 +165,8 @@ def command_line() -> list[str]:
 def perform(options: "Options", stream: IO[str]) -> "Outcome":
     """Run with a live view, and print the closing table to `stream`."""
     from appliance.report.live import LiveView
-    from appliance.report.terminal import show_result
-    from appliance.report.text import console, say
+    from appliance.report.pages.run import run_page
+    from appliance.report.render.terminal import console, say, show
     from appliance.runner import image
     from appliance.runner import run as runner
 
@@ -176,7 +176,7 @@ def perform(options: "Options", stream: IO[str]) -> "Outcome":
         outcome = runner.run(options, view)
     out = console(stream)
     say(console(sys.stderr))
-    show_result(out, outcome.result)
+    show(out, run_page(outcome.result, outcome.folder))
     say(out, f"\nResults: {outcome.folder}")
     _write_report(outcome.folder)
     if fleeting:
@@ -187,7 +187,9 @@ def perform(options: "Options", stream: IO[str]) -> "Outcome":
 
 
 def _show_plan(plan: "Plan", *, json: bool) -> None:
-    from appliance.report.text import NONE, console, plain, say, show_table, table
+    from appliance.report.document import Bullets, Document, Prose, Section
+    from appliance.report.render.terminal import console, show
+    from appliance.report.table import Table, figure
 
     rows = [
         {
@@ -204,17 +206,22 @@ def _show_plan(plan: "Plan", *, json: bool) -> None:
     if json:
         print_json({"settings": plan.settings.model_dump(mode="json"), "notes": plan.rig.notes, "rows": rows})
         return
-    out = console()
-    for note in plan.rig.notes:
-        say(out, note, "yellow")
+    lines = [
+        {
+            key: figure(value, "{}") if isinstance(value, int | float) else value
+            for key, value in row.items()
+            if key != "smaller_batch"
+        }
+        for row in rows
+    ]
+    cut = [f"{row['name']}: {row['smaller_batch']}" for row in rows if row["smaller_batch"]]
     devices = ", ".join(seat.device.label for seat in plan.rig.seats)
-    say(out, f"Would run these {plan.settings.size} rows on {devices}, into {plan.options.output}:\n")
-    columns = [key for key in rows[0] if key != "smaller_batch"]
-    listing = table(columns, left=("name", "plan", "precision", "skip"))
-    for row in rows:
-        listing.add_row(*(plain(NONE if row[key] is None else row[key]) for key in columns))
-    show_table(out, listing)
-    if cut := [row for row in rows if row["smaller_batch"]]:
-        say(out, "\nThese rows get a smaller batch than their own:")
-    for row in cut:
-        say(out, f"  {row['name']}: {row['smaller_batch']}")
+    page = Document(
+        f"Would run these {plan.settings.size} rows on {devices}, into {plan.options.output}:",
+        [
+            Table.of(lines, keep=lines[0]),
+            Section("These rows get a smaller batch than their own:", [Bullets(cut)]),
+        ],
+        intro=[Prose(note, "warn") for note in plan.rig.notes],
+    )
+    show(console(), page)

@@ -6,7 +6,15 @@ from typing import Annotated, Literal, get_args
 
 import typer
 
-from appliance.cli.output import FORMAT_HELP, JsonFormat, Output, check_target, chosen_format, show, write
+from appliance.cli.output import (
+    FORMAT_HELP,
+    JsonFormat,
+    Output,
+    check_target,
+    chosen_format,
+    write,
+    write_pages,
+)
 
 Format = Literal["table", "html", "json", "prometheus"]
 
@@ -45,16 +53,12 @@ def watch(
     fleet = watch_fleet(runs, load_spec(spec) if spec else Spec(), since.date() if since else None)
     if form == "json":
         write(output, fleet.state.model_dump_json(indent=2) + "\n")
-    elif form == "html":
-        from appliance.report.watch_page import watch_html
-
-        write(output, watch_html(fleet))
     elif form == "prometheus":
-        from appliance.report.prometheus import watch_prometheus
+        from appliance.report.exports.prometheus import watch_prometheus
 
         write(output, watch_prometheus(fleet.state, datetime.now(UTC)))
     else:
-        from appliance.report.watch import show_watch
+        from appliance.report.pages.watch import watch_page
 
-        show(output, lambda out: show_watch(out, fleet.state))
+        write_pages(output, form, watch_page(fleet))
     raise typer.Exit(EXIT_CODES[fleet.state.outcome])

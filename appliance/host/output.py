@@ -4,7 +4,7 @@ import sys
 import threading
 
 from appliance import streams
-from appliance.report.text import plain
+from appliance.report.text import visible
 
 STDOUT, STDERR = streams.STDOUT, streams.STDERR
 _one_at_a_time = threading.Lock()
@@ -20,14 +20,14 @@ class HostOutput:
     """With a `name`, every line starts with it, so that several hosts can share a terminal."""
 
     def __init__(self, name: str | None = None) -> None:
-        self._prefix = f"[{plain(name)}] ".encode() if name else b""
+        self._prefix = f"[{visible(name)}] ".encode() if name else b""
         self._unfinished = {STDOUT: b"", STDERR: b""}
         self.kept: bytearray | None = None
         """If set, the container's standard output is collected here and not printed."""
 
     def say(self, text: str, stream: int = STDERR) -> None:
         lines = (
-            f"{plain(line)}\n".encode(sys.stderr.encoding, "backslashreplace") for line in text.split("\n")
+            f"{visible(line)}\n".encode(sys.stderr.encoding, "backslashreplace") for line in text.split("\n")
         )
         write(stream, b"".join(self._prefix + line for line in lines))
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from appliance.cli.output import write
+from appliance.cli.output import write, write_pages
 from appliance.errors import UsageError
 from appliance.host.files import local_path
 from appliance.host.fleet import Host
@@ -16,8 +16,8 @@ from appliance.judge.rules.registry import Ruling
 from appliance.judge.spec.model import Spec, load_spec
 from appliance.judge.verdict.findings import findings_of, gravest_findings_first
 from appliance.judge.verdict.qualify import load_baseline, qualify
-from appliance.report.text import console, say
-from appliance.report.verdict import show_verdict, verdict_html
+from appliance.report.pages.verdict import verdict_page
+from appliance.report.render.terminal import console, say, show
 
 
 def conclude(request: Request, hosts: Sequence[Host], runs: Mapping[int, Sequence[Path]]) -> int:
@@ -36,10 +36,10 @@ def conclude(request: Request, hosts: Sequence[Host], runs: Mapping[int, Sequenc
     is_table = not arguments.has("--json") and arguments.value("--format") in (None, "table")
     out = console(sys.stdout if is_table else sys.stderr)
     page = request.output / f"fleet-{datetime.now(UTC):%Y%m%d-%H%M%S}.html"
-    write(page, verdict_html(verdict, folders))
+    write_pages(page, "html", verdict_page(verdict, folders))
     write(page.with_suffix(".json"), verdict.model_dump_json(indent=2) + "\n")
     say(out, f"\nThe fleet's verdict is saved as {page} and {page.with_suffix('.json')}.\n")
-    show_verdict(out, verdict, verbose=arguments.has("--verbose"))
+    show(out, verdict_page(verdict, verbose=arguments.has("--verbose")))
     return EXIT_CODES[verdict.verdict]
 
 

@@ -1,100 +1,130 @@
-"""The few things in a run that its reader must not miss, the gravest first."""
+"""The judge's findings and regressions in words."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 
-from appliance.judge.devices import standings
-from appliance.report.summary import other_nodes, unfinished, unfinished_soak_lines
-from appliance.results.model import Node, Result, Row
-from appliance.results.warnings import NEXT_STEP, WarningCode
-from appliance.words import counted, some
+from appliance.judge.faults import faults
+from appliance.judge.model import DECIDING, Check, Finding, GpuIdentity
+from appliance.judge.watch.model import Regression
+from appliance.report.document import Notice
+from appliance.report.table import Cell, Tone
+from appliance.report.text import joined, number
+from appliance.results.model import Result
+from appliance.words import some
 
-GRAVE = (WarningCode.EARLIER_WRONG_RESULT, WarningCode.THROTTLED, WarningCode.SLOW_LINK)
-MINOR = (WarningCode.WIDE_INTERVAL, WarningCode.FEW_SAMPLES, WarningCode.UNSTEADY_WARMUP)
-
-
-@dataclass(frozen=True)
-class Finding:
-    tone: str  # bad or warn
-    title: str
-    detail: str
-    about_speed: bool = False  # of one device against the others
+COMPONENTS = {"gpus": "GPUs", "folder": "folder of runs"}  # the others go by their names
+STATUS_TONES: dict[str, Tone] = {"FAIL": "bad", "INCONCLUSIVE": "warn", "PASS": "good", "NOTE": ""}
+MAX_OTHERS = 3  # checks of other names that one finding spells out
 
 
-def device_label(result: Result, device: int) -> str:
-    return f"{'CPU' if result.settings.device == 'cpu' else 'GPU'} {device}"
+def status_cell(status: str) -> Cell:
+    return Cell(status.replace("_", " "), tone=STATUS_TONES.get(status, "dim"))
 
 
-def findings(result: Result) -> list[Finding]:
-    found = [*_state(result), *_faults(result.rows, ""), *_slow_devices(result, result, "")]
-    for node in other_nodes(result):
-        found += [
-            *_faults(node.rows, f"Node {node.rank}: "),
-            *_slow_devices(result, node, f"Node {node.rank}: "),
-        ]
-        if node.status != "complete":
-            found.append(Finding("bad", f"Node {node.rank} did not finish", "Some of its rows are missing."))
-    skipped = [row.name for row in result.rows if row.status == "skipped" and row.weight]
-    if skipped:
-        detail = f"{some(skipped)}. Their weight still counts in the Score, which lowers it."
-        found.append(Finding("warn", f"{count(skipped)} with weight did not run here", detail))
-    noisy = [row.name for row in result.rows if row.has_finding(*MINOR)]
-    if noisy:
-        detail = f"{some(noisy)}. Use a quiet machine, a longer --duration or --repeat."
-        found.append(Finding("warn", f"Imprecise figures in {count(noisy)}", detail))
-    return sorted(found, key=lambda finding: finding.tone != "bad")
+def component(finding: Finding) -> str:
+    if finding.gpu:
+        return f"{finding.gpu.kind} {finding.gpu.index}"
+    return finding.port or f"the {COMPONENTS.get(finding.component, finding.component)}"
 
 
-def count(rows: Sequence[object]) -> str:
-    return counted(len(rows), "row")
+def gpu_names(gpus: Iterable[GpuIdentity | None]) -> str:
+    """Such as "GPU 3", "GPUs 0, 2" or "GPUs 0 to 7"."""
+    kinds = {gpu.index: gpu.kind for gpu in gpus if gpu}
+    if not kinds:
+        return ""
+    first, last = min(kinds), max(kinds)
+    if len(kinds) == last - first + 1 > 2:
+        return f"{kinds[first]}s {first} to {last}"
+    return f"{kinds[first]}{'s' if len(kinds) > 1 else ''} {', '.join(map(str, sorted(kinds)))}"
 
 
-def _state(result: Result) -> Iterator[Finding]:
-    if result.status != "complete":
-        title = "was interrupted" if result.status == "interrupted" else "is still running, or was killed"
-        left = unfinished(result)
-        yield Finding("bad", f"This run {title}", f"Not run: {some(left)}." if left else "")
-    for line in unfinished_soak_lines(result):
-        yield Finding("bad", "A soak did not finish", line)
-    if result.settings.size == "tiny":
-        detail = "They try the code with small shapes, and never compare with full-size rows."
-        yield Finding("warn", "These are tiny rows", detail)
+def card_lines(gpu: GpuIdentity | None) -> list[str]:
+    """The line by which to find the card, if anything is known of it."""
+    if not gpu:
+        return []
+    known = joined(
+        gpu.uuid, gpu.serial and f"serial {gpu.serial}", gpu.pci_address and f"PCI {gpu.pci_address}"
+    )
+    return [f"Card: {known}."] if known else []
 
 
-def _faults(rows: Sequence[Row], where: str) -> Iterator[Finding]:
-    if wrong := [row.name for row in rows if row.wrong_result]:
-        detail = f"{some(wrong)}. Have the hardware checked: a later good run does not clear it."
-        yield Finding("bad", f"{where}A device computed a wrong result", detail)
-    if failed := [row for row in rows if row.status == "failed"]:
-        detail = (
-            f"{failed[0].name}: {failed[0].reason}" if len(failed) == 1 else some([r.name for r in failed])
+def _by_name(checks: Iterable[Check]) -> dict[str, str]:
+    """The text of the first check of each name, and where else that check found something."""
+    groups = defaultdict(list)
+    for one in checks:
+        groups[one.name].append(one)
+    texts = {}
+    for name, (first, *others) in groups.items():
+        rows = list(dict.fromkeys(one.row for one in others if one.row and one.row != first.row))
+        more = f" (also in {some(rows)})" if rows else f" (and {len(others)} more)"
+        texts[name] = first.text + more * bool(others)
+    return texts
+
+
+def action_text(finding: Finding) -> str:
+    return f"{finding.action}. {finding.next_step or ''}".strip()
+
+
+def fault_line(finding: Finding) -> str:
+    """A finding in one line, with every kind of fault that it has and the action."""
+    what = "; ".join(_by_name(finding.checks).values())
+    return f"{joined(finding.node, component(finding))}: {what}. Action: {action_text(finding)}"
+
+
+def fault_lines(result: Result) -> list[str]:
+    return [fault_line(finding) for finding in faults(result)]
+
+
+def alike_findings(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """The findings in groups that say the same of several GPUs of a node, or of several nodes."""
+    groups: dict[object, list[Finding]] = defaultdict(list)
+    for one in findings:
+        lead = one.checks[0]
+        what = (lead.name, lead.row) if lead.row else one.cause  # rates differ in their last digits
+        names = frozenset(check.name for check in one.checks if check.status == one.status)
+        key = (one.node, one.action, what) if one.gpu else (one.port, one.cause)
+        groups[one.status, names, key].append(one)
+    return list(groups.values())
+
+
+def finding_notice(group: Sequence[Finding], *, name_nodes: bool, name_card: bool = True) -> Notice:
+    """One of the groups of `alike_findings`: what was found, why, on which card, and what to do."""
+    first, who = group[0], gpu_names(one.gpu for one in group)
+    lead, *rest = first.checks
+    nodes = some(list(dict.fromkeys(one.node for one in group if one.node))) if name_nodes else None
+    others = _by_name(one for one in rest if one.status in DECIDING or first.status == "NOTE")
+    lines = [f"Likely cause: {lead.cause}."] if lead.cause else []
+    lines += [f"Also {name}: {text}." for name, text in list(others.items())[:MAX_OTHERS]]
+    if unspelled := list(others)[MAX_OTHERS:]:
+        lines.append(f"Also: {some(unspelled)}.")
+    if name_card and len(group) == 1:
+        lines += card_lines(first.gpu)
+    lines.append(f"Action: {action_text(first)}")
+    if len({one.cause for one in group}) > 1:
+        who = joined(who, f"such as {component(first)}")
+    title = ": ".join(filter(None, [f"{first.status} {lead.name}", joined(nodes, who), lead.text]))
+    return Notice(STATUS_TONES[first.status], title, lines=lines)
+
+
+def regression_notices(host: str, regressions: Sequence[Regression]) -> Iterator[Notice]:
+    """A notice for each night on which some regressions began."""
+    by_night = defaultdict(list)
+    for one in regressions:
+        by_night[one.since].append(one)
+    for night, group in sorted(by_night.items()):
+        group.sort(key=lambda one: one.change_pct)
+        worst = group[0]
+        losses = " to ".join(dict.fromkeys(f"{-one.change_pct:.0f}" for one in (group[-1], worst)))
+        rows = some(list(dict.fromkeys(one.row for one in group)))
+        who = joined(host, gpu_names(one.gpu for one in group))
+        rates = f"{number(worst.before)} → {number(worst.latest)} {worst.unit}".rstrip()
+        lines = [f"Worst: {joined(worst.row, gpu_names([worst.gpu]))}, {rates} ({worst.change_pct:+.1f}%)."]
+        changes = [f"{c.what} {c.base} → {c.other}" for one in group for c in one.changes]
+        changed = some(list(dict.fromkeys(changes)), "; ")
+        lines.append(
+            f"Changed that night: {changed}." if changed else "No software or card changed that night."
         )
-        yield Finding("bad", f"{where}{count(failed)} failed", detail)
-    kinds = defaultdict(list)
-    for row in rows:
-        for finding in row.findings:
-            if finding.code not in (*MINOR, WarningCode.EARLIER_WRONG_RESULT):
-                kinds[finding.code].append((row.name, finding.evidence))
-    for code, struck in kinds.items():
-        detail = f"{struck[0][0]}: {struck[0][1]}."
-        if len(struck) > 1:
-            detail += f" Also {some([name for name, _ in struck[1:]])}."
-        tone = "bad" if code in GRAVE else "warn"
-        yield Finding(tone, f"{where}{code} in {count(struck)}", f"{detail} {NEXT_STEP.get(code, '')}")
-
-
-def _slow_devices(result: Result, node: Result | Node, where: str) -> Iterator[Finding]:
-    behind, measured = defaultdict(list), defaultdict[int, int](int)
-    for row in node.rows:
-        for device, standing in standings(row, node.machine.gpus).items():
-            measured[device] += standing.ratio is not None
-            if standing.slow and standing.ratio:
-                behind[device].append((standing.ratio, row.name))
-    for device, found in sorted(behind.items()):
-        names = [f"{name} ({ratio - 1:+.0%})" for ratio, name in sorted(found)]
-        share = f"{len(found)} of {measured[device]} rows"
-        title = f"{device_label(result, device)} is slower than the others in {share}"
-        # One row among many is more often that row's noise than the card.
-        tone = "bad" if 4 * len(found) >= measured[device] else "warn"
-        yield Finding(tone, where + title, some(names), about_speed=True)
+        if any(one.against_replaced_card for one in group):
+            lines.append("A new card is held to the rate of the card that it replaced.")
+        lines += [*card_lines(worst.gpu), f"First slow run: {worst.since_run}"]
+        yield Notice("bad", f"SLOWER {who}: by {losses}% since {night}, in {rows}", lines=lines)

@@ -9,9 +9,11 @@ from rich.console import Console
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
+from rich.text import Text
 
-from appliance.report.terminal import STYLES, headline
-from appliance.report.text import clock, number, plain, say
+from appliance.report.render.terminal import STYLES, say
+from appliance.report.summary import ROW_TONES, headline
+from appliance.report.text import number, visible
 from appliance.results.model import Result, Row
 from appliance.results.progress import Progress
 
@@ -29,7 +31,7 @@ class LiveView:
 
     def __enter__(self) -> Self:
         if self._live:
-            self._live.update(plain("Loading PyTorch and checking the devices", "dim"))
+            self._live.update(Text("Loading PyTorch and checking the devices", "dim"))
             self._live.start(refresh=True)
         return self
 
@@ -50,15 +52,26 @@ class LiveView:
             return
         self._name, self._due_s = progress.name, time.monotonic() + (REDRAW_S if self._live else PLAIN_LINE_S)
         rate = "" if progress.rate is None else f", {number(progress.rate)} {progress.unit}"
-        left = "" if progress.remaining_s is None else f", about {clock(progress.remaining_s)} left"
-        text = plain(f"[{progress.position}/{progress.count}] {progress.name}: {progress.phase}{rate}{left}")
+        left = "" if progress.remaining_s is None else f", about {_clock(progress.remaining_s)} left"
+        text = visible(
+            f"[{progress.position}/{progress.count}] {progress.name}: {progress.phase}{rate}{left}"
+        )
         if self._live is None:
-            self._out.print(text, soft_wrap=True)
+            say(self._out, text)
             return
         line = Table.grid(padding=(0, 1))
-        line.add_row(ProgressBar(total=1, completed=progress.fraction, width=20), text)
+        line.add_row(ProgressBar(total=1, completed=progress.fraction, width=20), Text(text))
         self._live.update(line, refresh=True)
 
     def finished(self, row: Row) -> None:
         outcome = f"{number(row.perf)} {row.unit}" if row.status == "ok" else row.reason
-        self._out.print(plain(f"{row.status:>7}  {row.name}: {outcome}", STYLES[row.status]), soft_wrap=True)
+        say(
+            self._out,
+            visible(f"{row.status:>7}  {row.name}: {outcome}"),
+            STYLES.get(ROW_TONES[row.status], ""),
+        )
+
+
+def _clock(seconds: float) -> str:
+    minutes, second = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{second:02}" if minutes >= 60 else f"{minutes}:{second:02}"

@@ -7,10 +7,9 @@ a few kB, and its text is the page's own: it can be searched, and it is escaped 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from html import escape
 
-from markupsafe import Markup
-
-from appliance.report.sheet import visible
+from appliance.report.text import visible
 
 WIDTH, HEIGHT = 720, 380  # twice the size on a screen, so that whole numbers are exact enough
 LEFT, RIGHT, TOP, BOTTOM = 100, 660, 30, 306
@@ -24,7 +23,7 @@ Tick = tuple[float, str]
 
 
 @dataclass(frozen=True)
-class Series:
+class Line:
     label: str
     points: Sequence[Point]
     colour: int | None = 0  # None: a dashed grey reference
@@ -34,13 +33,13 @@ class Series:
 @dataclass(frozen=True)
 class Chart:
     title: str
-    svg: Markup
+    svg: str
     legend: list[tuple[str, str]]  # label and class
 
 
 def line_chart(
     title: str,
-    series: Sequence[Series],
+    series: Sequence[Line],
     x_label: str,
     *,
     x_ticks: Sequence[Tick] = (),
@@ -52,7 +51,7 @@ def line_chart(
     x_from_zero: bool = False,
     point_labels: Mapping[Point, str] | None = None,
 ) -> Chart | None:
-    """`band` shades from 0 to a value; `marks` are upright lines. None without any point."""
+    """A chart, or None if there is no point. `band` shades from 0 to a value; `marks` are upright lines."""
     kept = [
         (one, [(x, y) for x, y in one.points if abs(x) < LARGEST > abs(y) and (x > 0 or not log_x)])
         for one in series
@@ -97,18 +96,18 @@ def line_chart(
             parts += [
                 _text(across(x) + 10, up(y) - 10, point_labels.get((x, y), ""), "start") for x, y in points
             ]
-    frame = Markup('<svg viewBox="0 0 {} {}" role="img" aria-label="{}">{}</svg>')
-    svg = frame.format(WIDTH, HEIGHT, visible(title), Markup("".join(parts)))
+    frame = f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{escape(visible(title))}">'
+    svg = f"{frame}{''.join(parts)}</svg>"
     return Chart(title, svg, [(one.label, _class(one)) for one, _ in kept if one.label])
 
 
-def _class(series: Series) -> str:
+def _class(series: Line) -> str:
     return "ideal" if series.colour is None else f"c{series.colour % COLOURS}"
 
 
 def _text(x: int, y: int, text: str, anchor: str = "") -> str:
     side = f' class="{anchor}"' if anchor else ""
-    return f'<text x="{x}" y="{y}"{side}>{Markup.escape(visible(text))}</text>'
+    return f'<text x="{x}" y="{y}"{side}>{escape(visible(text))}</text>'
 
 
 def _scale(low: float, high: float, start: int, end: int, *, log: bool = False) -> Callable[[float], int]:

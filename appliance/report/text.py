@@ -1,54 +1,21 @@
-"""Numbers and other people's text, made fit for a terminal."""
+"""Numbers and other people's text, as every format writes them. It needs no library, so it loads fast."""
 
 import math
-import sys
-from collections.abc import Iterable, Sequence
-from typing import IO, Literal
+import unicodedata
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
-from appliance.report.printable import printable
-
-WIDTH = 120
-TABLE_WIDTH = 136  # holds the main table with the longest built-in name and unit
 NONE = "-"
 
 
-def console(file: IO[str] | None = None) -> Console:
-    """A console that never reads markup or emoji codes in what it prints."""
-    made = Console(file=file or sys.stdout, markup=False, emoji=False, highlight=False)
-    if not made.is_terminal:
-        made.width = WIDTH
-    return made
+def visible(value: object) -> str:
+    """One line, with control characters spelled out, so that none can drive a terminal or break XML."""
+    text = str(value)
+    if text.isprintable():
+        return text
+    return "".join(ascii(one)[1:-1] if _is_unsafe(one) else one for one in text)
 
 
-def plain(text: object, style: str = "") -> Text:
-    return Text(printable(text), style=style)
-
-
-def say(out: Console, text: str = "", style: str = "") -> None:
-    """Print lines whole, so that a path or a command can be copied."""
-    for line in text.split("\n"):
-        out.print(plain(line, style), soft_wrap=True)
-
-
-def table(columns: Sequence[str], left: Iterable[str]) -> Table:
-    made, texts = Table(box=None, pad_edge=False, padding=(0, 1), header_style="bold"), set(left)
-    for column in columns:
-        side: Literal["left", "right"] = "left" if column in texts else "right"
-        made.add_column(plain(column), justify=side, overflow="fold", no_wrap=column not in texts)
-    return made
-
-
-def show_table(out: Console, made: Table) -> None:
-    """A terminal that is too narrow wraps the lines: no figure is ever cut short to fit."""
-    options = out.options.update(width=max(out.width, TABLE_WIDTH))
-    for segments in out.render_lines(made, options, pad=False):
-        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
-        line.rstrip()
-        out.print(line, soft_wrap=True)
+def _is_unsafe(character: str) -> bool:
+    return unicodedata.category(character) in ("Cc", "Cf", "Cs", "Zl", "Zp") or character in "\ufffe\uffff"
 
 
 def number(value: float | None) -> str:
@@ -61,21 +28,8 @@ def number(value: float | None) -> str:
     return f"{value:.{decimals if abs(value) < 1e7 else 0}f}"
 
 
-def percent(value: float | None) -> str:
-    return NONE if value is None else f"{value:.1f}%"
-
-
-def whole_percent(value: float | None) -> str:
-    return NONE if value is None else f"{value:.0f}%"
-
-
 def gib(mib: float | None) -> str | None:
     return None if mib is None else f"{mib / 1024:.1f} GiB"
-
-
-def clock(seconds: float) -> str:
-    minutes, second = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{second:02}" if minutes >= 60 else f"{minutes}:{second:02}"
 
 
 def joined(*parts: object) -> str:

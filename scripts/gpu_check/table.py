@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from appliance.report.sheet import Cell, Sheet, figure, show_sheet
-from appliance.report.terminal import headline
-from appliance.report.text import console, joined, say
+from appliance.report.document import Document, Prose
+from appliance.report.render.terminal import console, show
+from appliance.report.summary import headline
+from appliance.report.table import Cell, Table, figure
+from appliance.report.text import joined
 from appliance.results.model import Result, Row
 from appliance.results.warnings import WarningCode
 
@@ -52,12 +54,10 @@ def show_rows(results: Sequence[Result], needed: Sequence[str]) -> bool:
     missing = [name for name in needed if name not in {row.name for row, _ in rows}]
     lines = [_cells(row, result) for row, result in rows]
     lines += [[Cell(name), Cell("not reached"), *[Cell("")] * (len(COLUMNS) - 2)] for name in missing]
-    out, sheet = console(), Sheet(COLUMNS, lines, frozenset({"bench", "status", "unit", "notes"}))
-    say(out, f"\n{headline(results[0])}" if results else "")
-    show_sheet(out, sheet.without_empty(*COLUMNS[2:]))
-    for row, _ in rows:
-        if row.reason:
-            say(out, f"{row.name} {row.status}: {row.reason}")
+    table = Table.of([dict(zip(COLUMNS, line, strict=True)) for line in lines])
+    reasons = [Prose(f"{row.name} {row.status}: {row.reason}") for row, _ in rows if row.reason]
+    print()
+    show(console(), Document(headline(results[0]) if results else "", [table, *reasons]))
     return not missing and all(row.status != "failed" for row, _ in rows)
 
 

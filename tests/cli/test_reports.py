@@ -30,7 +30,9 @@ def test_the_format_follows_the_files_ending(tmp_path, file, start):
 
 def test_price(tmp_path):
     run = save(tmp_path / "a", gpu_run(measured()))
-    assert "Price per point: 25.00 at a price of 2,500" in bench(tmp_path, "report", run, "--price", 2500).out
+    assert (
+        "Price per point: 25.00 (at a price of 2,500)" in bench(tmp_path, "report", run, "--price", 2500).out
+    )
     document = json.loads(bench(tmp_path, "report", run, "--price", 2500, "--json").out)
     assert document["price_per_point"] == pytest.approx(25)
 
@@ -54,7 +56,7 @@ def test_compare_exit_codes_and_json(tmp_path):
 def test_import_makes_a_folder_for_each_table(tmp_path):
     (tmp_path / "my notes.txt").write_text(f"before\n{TABLE}\nafter\n{TABLE}")
     done = bench(tmp_path, "import", "my notes.txt")
-    assert "my-notes-1 on 2 x unknown GPU" in done.out
+    assert "2 x unknown GPU\nRun my-notes-1" in done.out
     for name in ("my-notes-1", "my-notes-2"):
         assert "Imported from my notes.txt" in (tmp_path / "results" / name / "report.html").read_text()
     assert bench(tmp_path, "import", "my notes.txt").code == 2
@@ -84,4 +86,4 @@ def test_refusals(tmp_path, arguments, words):
 def test_help_loads_no_heavy_library():
     code = "import sys, appliance.cli.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
-    assert not {"jinja2", "numpy", "pydantic", "scipy"} & set(loaded)
+    assert not {"numpy", "pydantic", "scipy"} & set(loaded)

@@ -1,7 +1,6 @@
 """Every parser, on seeded damage to a good file: it gives an answer or a clear refusal, and never a crash."""
 
 import gzip
-import io
 import json
 import re
 
@@ -23,14 +22,11 @@ from appliance.host.survey import parse
 from appliance.judge.compare import compare
 from appliance.judge.spec.model import load_spec
 from appliance.judge.verdict.qualify import qualify
-from appliance.report.comparison import comparisons_html
-from appliance.report.html import runs_html
-from appliance.report.junit import runs_junit
-from appliance.report.markdown import runs_markdown
-from appliance.report.spreadsheet import runs_csv
-from appliance.report.terminal import show_result
-from appliance.report.text import console
-from appliance.report.verdict import show_verdict, verdict_html
+from appliance.report.exports.csv import runs_csv
+from appliance.report.exports.junit import runs_junit
+from appliance.report.pages.comparison import comparison_page
+from appliance.report.pages.verdict import verdict_page
+from appliance.report.render.html import html
 from appliance.results.imports import lines
 from appliance.results.imports.load import read_runs
 from appliance.results.store import load_result
@@ -44,6 +40,7 @@ from tests.imports.test_phoronix import COMPOSITE
 from tests.imports.test_tables import NEW, OLD, SYSTEM, TODAY
 from tests.qualify.machines import Machine, h100s, port
 from tests.support.cli import ROOT
+from tests.support.pages import PRINTERS, run_as
 
 CONFIG = """\
 benchmarks:
@@ -89,11 +86,11 @@ WORDS = {
 
 def shown(result, folder):
     json.dumps(result.model_dump(mode="json"), allow_nan=False)
-    show_result(console(io.StringIO()), result)
-    runs_html([(folder, result)])
-    for export in (runs_csv, runs_junit, runs_markdown):
+    for form in PRINTERS:
+        run_as(form, result, folder)
+    for export in (runs_csv, runs_junit):
         export([result])
-    comparisons_html([compare(result, result)])
+    html(comparison_page(compare(result, result)))
 
 
 def read_config(path):
@@ -148,8 +145,8 @@ def test_a_verdict_on_a_damaged_folder(tmp_path, name):
     def attempt(chance):
         (folder / name).write_text(damaged(good, chance))
         verdict = qualify([folder], load_spec(folder / "spec.yaml"))
-        show_verdict(console(io.StringIO()), verdict)
-        verdict_html(verdict, [folder])
+        for printer in PRINTERS.values():
+            printer(verdict_page(verdict, [folder]))
         return verdict.verdict
 
     assert {"PASS", "INCONCLUSIVE"} <= outcomes(attempt)

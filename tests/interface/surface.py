@@ -17,7 +17,7 @@ from appliance.catalog.load import load_catalog
 from appliance.cli.main import app as bench
 from appliance.host.cli import app as bench_host
 from appliance.judge.rules.engine import RULES
-from appliance.report.spreadsheet import COLUMNS
+from appliance.report.exports.csv import runs_csv
 from appliance.results.warnings import WarningCode
 from tests.interface import releases
 from tests.support.cli import ROOT
@@ -75,7 +75,7 @@ def words():
     yield from (f"tag {tag}" for entry in catalog.entries.values() for tag in entry.tags)
     yield from (f"finding {code}" for code in WarningCode)
     yield from (f"check {name}" for name in RULES)
-    yield from (f"column {name}" for name in COLUMNS)
+    yield from (f"column {name}" for name in runs_csv([]).strip().split(","))
     yield from (f"variable {name}" for name in variables())
 
 

@@ -22,7 +22,7 @@ def supervise(folder, seconds):
     """A child of this module: one run with the live view on, noting what it used while measuring."""
     from appliance.hardware.backend import open_backend
     from appliance.report.live import LiveView
-    from appliance.report.text import console
+    from appliance.report.render.terminal import console
     from appliance.runner import plan
     from appliance.runner.devices import ProbedDevice, find_devices
     from appliance.runner.options import Options

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from appliance.catalog.load import load_catalog
-from appliance.report.multi_gpu import multi_gpu_document
+from appliance.report.exports.multi_gpu import multi_gpu_json
 from appliance.results.store import load_result
 from tests.support.cli import BRIEF, SCRIPTED, bench, run, write_config
 
@@ -65,7 +65,7 @@ def test_the_scaling_suite(tmp_path):
     assert "scaling-infer-fp32, strong scaling" in done.out
     assert "scaling-train, weak scaling" in done.out
 
-    document = multi_gpu_document(load_result(done.folder))
+    document = multi_gpu_json(load_result(done.folder))
     assert list(document) == [
         "benchmark",
         "timestamp",

@@ -8,9 +8,10 @@ import pytest
 
 from appliance.judge.spec.model import Spec
 from appliance.judge.verdict.qualify import qualify as judge_folders
-from appliance.report import verdict_page
-from appliance.report.fleet import opening, spread_over_nodes
-from appliance.report.verdict import verdict_html
+from appliance.report.pages.verdict import opening, verdict_page
+from appliance.report.render.html import html as as_html
+from appliance.report.sections import claims, fleet
+from appliance.report.sections.fleet import spread_over_nodes
 from tests.qualify.machines import Machine, edit, h100s
 
 ORDER = {"rows": ["bf16"], "gpus": {"count": 2}, "minimum": {"bf16": 600}}
@@ -71,9 +72,10 @@ def test_the_opening_never_hides_the_verdict(runs, names, spec, words):
 
 
 def test_past_its_limits_a_page_keeps_a_claim_for_every_node_and_no_dead_link(runs, monkeypatch):
-    for limit, value in {"MAX_CLAIMS": 2, "MAX_CHARTED": 1, "FEW_NODES": 5}.items():
-        monkeypatch.setattr(verdict_page, limit, value)
-    page = verdict_html(judge_folders(list(runs.values()), Spec(**ORDER)), list(runs.values()))
+    monkeypatch.setattr(claims, "MAX_CLAIMS", 2)
+    monkeypatch.setattr(claims, "MAX_CHARTED", 1)
+    monkeypatch.setattr(fleet, "FEW_NODES", 5)
+    page = as_html(verdict_page(judge_folders(list(runs.values()), Spec(**ORDER)), list(runs.values())))
     assert re.findall(r"<summary>FAIL [\w-]+: (\w+)", page) == ["worn", "slow"]
     assert "--format json has 1 more" in page and "3 that pass" in page
     assert set(re.findall(r'href="#([^"]+)"', page)) <= set(re.findall(r' id="([^"]+)"', page))

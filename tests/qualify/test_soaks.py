@@ -103,7 +103,7 @@ def test_each_gpus_share_of_its_power_limit(qualify, run_of):
     for form, words in {
         "table": "GPU 0 93%, GPU 1 60%",
         "html": "GPU 0 93%, GPU 1 60%",
-        "markdown": "60 to 93%",
+        "markdown": "GPU 0 93%, GPU 1 60%",
     }.items():
         assert words in qualify(run, spec=ANY_ROWS, form=form).out
 

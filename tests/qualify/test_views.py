@@ -5,14 +5,11 @@ from xml.etree import ElementTree
 import pytest
 
 from appliance.hardware.peaks import table
-from appliance.report.html import runs_html
-from appliance.report.markdown import runs_markdown
-from appliance.report.spreadsheet import runs_csv
-from appliance.report.terminal import show_result
-from appliance.report.text import console
+from appliance.report.exports.csv import runs_csv
 from appliance.results.store import load_result
 from tests.hardware.fakes import uuid, vgpu
 from tests.qualify.machines import CATALOG, h100s, sliced
+from tests.support.pages import PRINTERS, run_as
 
 ODD = "<script>x</script>[red]&\x1b[2J"
 BF16 = {"rows": ["bf16"]}
@@ -48,12 +45,10 @@ def test_junit_is_green_only_for_a_pass(qualify, run_of, spec, counts):
     [(h100s(2), 70), (h100s(1, pci_id=0x233910DE), None), ([sliced()], None), ([vgpu()], None)],
 )
 def test_reports_give_the_share_of_peak_only_for_a_whole_known_card(run_of, cards, share):
-    run, text = run_of(cards=cards, rows=["bf16"]), io.StringIO()
+    run = run_of(cards=cards, rows=["bf16"])
     result = load_result(run)
-    show_result(console(text), result)
-    assert ("peak: bf16 70%" in text.getvalue()) == bool(share)
-    for page in (runs_html([(run, result)]), runs_markdown([result])):
-        assert ("of peak" in page) == bool(share)
+    for page in (run_as(form, result, run) for form in PRINTERS):
+        assert ("of peak" in page and "70%" in page) == bool(share)
     [line] = csv.DictReader(io.StringIO(runs_csv([result])))
     assert round(float(line["share_of_peak_pct"] or 0)) == (share or 0)
 

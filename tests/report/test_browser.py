@@ -7,10 +7,12 @@ from pathlib import Path
 import pytest
 
 from appliance.judge.compare import compare
-from appliance.report.comparison import comparisons_html
-from appliance.report.html import runs_html
+from appliance.report.pages.comparison import comparison_page
+from appliance.report.pages.history import history_page
+from appliance.report.render.html import html
 from appliance.results.store import load_result
 from tests.report.made_up import defined, every_kind, gpu_run, measured
+from tests.support.pages import run_as
 from tests.support.results import row
 
 pytestmark = pytest.mark.slow
@@ -65,9 +67,9 @@ def pages(tmp_path_factory):
         for n in range(10)
     ]
     return {
-        "run": runs_html([(folder, load_result(folder))], price=50_000),
-        "history": runs_html([(folder, run) for run in days]),
-        "compare": comparisons_html([compare(days[0], days[-1])]),
+        "run": run_as("html", load_result(folder), folder, price=50_000),
+        "history": html(history_page([(folder, run) for run in days])),
+        "compare": html(comparison_page(compare(days[0], days[-1]))),
     }
 
 
@@ -85,7 +87,7 @@ def test_what_a_run_shows(show, pages):
     page = show(pages["run"])
     assert page.inner_text("h1") == "8 x Made-up GPU"
     assert page.locator("#attention").bounding_box()["y"] < page.locator("#rows").bounding_box()["y"] < 720
-    assert page.locator("#devices .slow").count() == 3
+    assert page.locator("#devices .bar.bad").count() == 3
     assert page.locator("#precisions .bar").count() == 3
     captions = " ".join(page.locator("figcaption").all_text_contents())
     for words in (
@@ -99,7 +101,7 @@ def test_what_a_run_shows(show, pages):
     ):
         assert words in captions
     assert page.inner_text("#failures pre").split("\n")[-2] == "line 199 of the log"
-    assert page.inner_text("#software pre") == "bench run --select 'net-*'"
+    assert page.inner_text("#repeat pre") == "bench run --select 'net-*'"
     assert "J/item" in page.inner_text("#rows thead")
     assert "at a price of 50,000" in page.inner_text("#price")
     page.click("#rows a:text-is('broken')")
@@ -112,14 +114,14 @@ def test_history_marks_the_change_and_the_decay(show, pages):
         "decays: -9.0%, slower (items/s)",
         "holds: +0.0%, inconclusive (items/s)",
     ]
-    assert page.inner_text("#history ol") == "2026-02-12 00:00 UTC, week6: driver 1.0 → 2.0"
+    assert page.inner_text("#history section p") == "1. 2026-02-12 00:00 UTC, week6: driver 1.0 → 2.0"
     assert "Slower than at first in 1 row. decays (-9.0%)" in page.inner_text("#attention")
     assert page.locator("#history .mark").count() == 2
 
 
 def test_sorting_is_by_value_with_blanks_last(show, tmp_path):
     run = gpu_run(measured("b9", 9), row("c", status="skipped"), measured("b10", 100), measured("a", 20))
-    page, orders = show(runs_html([(tmp_path, run)])), []
+    page, orders = show(run_as("html", run, tmp_path)), []
     for column in ("perf", "perf", "bench"):
         page.click(f"#rows th button:text-is('{column}')")
         orders.append(" ".join(page.locator("#rows td:first-child").all_inner_texts()))
@@ -144,8 +146,8 @@ def test_names_are_only_text(show, tmp_path):
         )
 
     for text in (
-        runs_html([(tmp_path, run(0)), (tmp_path, run(1))]),
-        comparisons_html([compare(run(0), run(1))]),
+        html(history_page([(tmp_path, run(0)), (tmp_path, run(1))])),
+        html(comparison_page(compare(run(0), run(1)))),
     ):
         page = show(text)
         assert HOSTILE in page.inner_text("h1")

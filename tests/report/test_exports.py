@@ -6,15 +6,15 @@ import pytest
 from markdown_it import MarkdownIt
 
 from appliance.judge.compare import compare
-from appliance.report.comparison import comparisons_markdown, show_comparisons
-from appliance.report.junit import runs_junit
-from appliance.report.markdown import runs_markdown
-from appliance.report.sheet import visible
-from appliance.report.spreadsheet import runs_csv
-from appliance.report.summary import price_per_point, repeat_command
-from appliance.report.text import console
+from appliance.report.exports.csv import runs_csv
+from appliance.report.exports.junit import runs_junit
+from appliance.report.pages.comparison import comparison_page
+from appliance.report.render.markdown import markdown
+from appliance.report.summary import price_per_point
+from appliance.report.text import visible
 from appliance.results.model import Node
 from tests.report.made_up import gpu_run, measured
+from tests.support.pages import run_as, table
 from tests.support.results import row
 
 NAMES = [
@@ -38,7 +38,7 @@ def named(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_markdown_shows_names_as_text(name):
-    for text in (runs_markdown([named(name)]), comparisons_markdown([compare(gpu_run(), named(name))])):
+    for text in (run_as("markdown", named(name)), markdown(comparison_page(compare(gpu_run(), named(name))))):
         tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(text)
         inline = [token.children for token in tokens if token.type == "inline"]
         assert {child.type for children in inline for child in children} <= {
@@ -64,10 +64,9 @@ def test_csv_has_no_formula_and_one_line_a_row(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_junit_and_the_terminal_show_names_as_text(name):
     assert ElementTree.fromstring(runs_junit([named(name)])).find(".//testcase").get("name") == visible(name)
-    text = io.StringIO()
-    show_comparisons(console(text), [compare(named(name), named(name))])
-    assert visible(name) in text.getvalue()
-    assert all(line.isprintable() or "\uffff" in line for line in text.getvalue().split("\n"))
+    text = table(comparison_page(compare(named(name), named(name))))
+    assert visible(name) in text
+    assert all(line.isprintable() or "\uffff" in line for line in text.split("\n"))
 
 
 def test_csv_keeps_figures_whole_and_unknowns_empty():
@@ -94,7 +93,7 @@ def test_a_failure_on_another_node_is_in_every_export():
     run = gpu_run(measured())
     broken = row(status="failed", reason="it broke")
     node = Node(rank=1, status="complete", machine=run.machine, software=run.software, rows=[broken])
-    for export in (runs_csv, runs_junit, runs_markdown):
+    for export in (runs_csv, runs_junit, lambda runs: run_as("markdown", *runs)):
         assert "it broke" in export([run.model_copy(update={"nodes": [node]})])
 
 
@@ -102,11 +101,11 @@ def test_only_a_complete_score_has_a_price():
     assert price_per_point(gpu_run(measured(), row("b", status="skipped", weight=0)), 500) == pytest.approx(5)
     partial = gpu_run(measured(), row("b", status="skipped"))
     assert price_per_point(partial, 500) is None
-    text = runs_markdown([partial], 500)
+    text = run_as("markdown", partial, price=500)
     assert "**Score: 10.00 PARTIAL** (weight covered 1 of 2; completed rows score 100.00)" in text
     assert "Price per point: not given" in text
 
 
 def test_the_command_can_be_run_again():
     words = ["bench", "run", "--run-name", "a", "--select", "b*", "--resume", "--run-name=a"]
-    assert repeat_command(gpu_run(command=words)) == "bench run --select 'b*'"
+    assert "\nbench run --select 'b*'\n" in run_as("markdown", gpu_run(command=words))

@@ -3,13 +3,13 @@ import re
 import pytest
 
 from appliance.errors import NotReadyError
-from appliance.report.findings import findings
-from appliance.report.html import runs_html, write_report
-from appliance.report.plot import BOTTOM, LEFT, RIGHT, TOP, Series, line_chart
-from appliance.report.timeline import timeline
+from appliance.report.plot import BOTTOM, LEFT, RIGHT, TOP, Line, line_chart
+from appliance.report.run_folder import write_report
+from appliance.report.sections.timeline import timeline
 from appliance.results.model import DeviceResult, Node
 from appliance.results.store import load_result
 from tests.report.made_up import every_kind, gpu_run, measured, save
+from tests.support.pages import run_as
 from tests.support.results import row, trace
 
 
@@ -19,7 +19,7 @@ def line(chart):
 
 
 def test_points_lie_where_the_axes_say():
-    chart = line_chart("t", [Series("", [(1, 0), (4, 50), (16, 100)])], "x", log_x=True, x_ticks=[(4, "4")])
+    chart = line_chart("t", [Line("", [(1, 0), (4, 50), (16, 100)])], "x", log_x=True, x_ticks=[(4, "4")])
     assert line(chart) == [(LEFT, BOTTOM), ((LEFT + RIGHT) / 2, (TOP + BOTTOM) / 2), (RIGHT, TOP)]
     assert re.findall(r'class="end">([^<]*)', chart.svg) == ["0", "25", "50", "75", "100"]
 
@@ -27,7 +27,7 @@ def test_points_lie_where_the_axes_say():
 @pytest.mark.parametrize("points", [[(1, 0)], [(0, 5), (0, 5)], [(1, -3), (2, 1e99)], [(1, 1e-320)]])
 @pytest.mark.parametrize("from_zero", [True, False])
 def test_odd_figures_stay_inside_the_chart(points, from_zero):
-    for x, y in line(line_chart("t", [Series("", points)], "x", from_zero=from_zero)):
+    for x, y in line(line_chart("t", [Line("", points)], "x", from_zero=from_zero)):
         assert LEFT <= x <= RIGHT
         assert TOP <= y <= BOTTOM
 
@@ -40,9 +40,11 @@ def test_thinning_takes_items_over_time_and_the_warm_up_is_marked():
 
 
 def test_what_needs_attention(tmp_path):
-    titles = [finding.title for finding in findings(load_result(every_kind(tmp_path / "run")))]
-    assert titles[:2] == ["1 row failed", "GPU 1 is slower than the others in 3 of 3 rows"]
-    assert findings(gpu_run(measured())) == []
+    page = run_as("html", load_result(every_kind(tmp_path / "run")))
+    first, second, *_ = re.findall(r'<div class="notice bad">(.*?)</div>', page)
+    assert first.startswith("<strong>FAULT</strong> GPU 1: net-") and first.count("net-") == 3
+    assert second.startswith("<strong>1 row failed.</strong> broken")
+    assert re.findall(r'class="notice (\w+)', run_as("html", gpu_run(measured()))) == ["good"]
 
 
 def test_a_result_cannot_pull_other_files_into_its_report(tmp_path):
@@ -69,7 +71,7 @@ def test_damaged_samples_cost_only_their_chart(tmp_path):
 
 def test_an_earlier_attempts_failure_stays_in_the_report(tmp_path):
     resumed = measured(attempts=[row(status="failed", reason="it broke at first")])
-    assert "row, attempt 1</strong>: it broke at first" in runs_html([(tmp_path, gpu_run(resumed))])
+    assert "row, attempt 1:</strong> it broke at first" in run_as("html", gpu_run(resumed), tmp_path)
 
 
 def test_another_nodes_failure_never_shows_this_nodes_log(tmp_path):

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from appliance.cli.main import app
 from appliance.errors import UsageError
-from appliance.report.serving import CAVEAT
-from appliance.report.sheet import visible
+from appliance.report.sections.serving import CAVEAT
+from appliance.report.text import visible
 from appliance.results.model import RowFinding
 from tests.report.made_up import save
 from tests.report.test_exports import NAMES

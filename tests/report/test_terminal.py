@@ -4,16 +4,15 @@ import pytest
 
 from appliance.catalog.load import load_catalog
 from appliance.report.live import LiveView
-from appliance.report.terminal import show_result
-from appliance.report.text import console, number
+from appliance.report.render.terminal import console
+from appliance.report.text import number
 from appliance.results.progress import Progress
+from tests.support.pages import run_as
 from tests.support.results import result, row
 
 
 def shown(*rows):
-    text = io.StringIO()
-    show_result(console(text), result(*rows))
-    return text.getvalue()
+    return run_as("table", result(*rows))
 
 
 def test_the_widest_table_fits_120_columns_with_one_line_a_row():
@@ -22,7 +21,7 @@ def test_the_widest_table_fits_120_columns_with_one_line_a_row():
     entries = load_catalog().entries
     lines = shown(*(row(name, unit=entry.unit, **figures) for name, entry in entries.items())).splitlines()
     assert max(map(len, lines)) <= 120
-    for (name, entry), line in zip(entries.items(), lines[3:], strict=False):
+    for (name, entry), line in zip(entries.items(), lines[4:], strict=False):
         assert line.startswith(f"{name}*")
         assert entry.unit in line
         assert "9876543.21" in line

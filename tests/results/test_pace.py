@@ -8,14 +8,12 @@ import pytest
 from appliance.hardware.model import Device, Reading
 from appliance.judge.devices import standings
 from appliance.judge.peak import mfu_pct
-from appliance.report.markdown import runs_markdown
-from appliance.report.spreadsheet import runs_csv
-from appliance.report.terminal import show_result
-from appliance.report.text import console
+from appliance.report.exports.csv import runs_csv
 from appliance.results.figures import fill_row
 from appliance.results.pace import host_paced_weight
 from appliance.results.trace import Facts
 from appliance.results.warnings import WarningCode
+from tests.support.pages import run_as
 from tests.support.results import result, row, trace
 
 H100, A100 = "10de:2330", "10de:20b2"
@@ -96,12 +94,12 @@ def test_every_table_shows_both_and_the_score_says_what_the_host_paced():
     latency = filled(worker(0, 17), name="infer-b1", definition={"latency": True}, requested_batch_size=1)
     run = result(model.model_copy(update={"mfu_pct": 43.0}), latency)
     run = run.model_copy(update={"coverage": run.coverage.model_copy(update={"weight_host_paced": 2})})
-    show_result(console(text := io.StringIO()), run)
-    lines = [line.split() for line in text.getvalue().splitlines()]
+    text = run_as("table", run)
+    lines = [line.split() for line in text.splitlines()]
     assert next(line for line in lines if line[:1] == [model.name])[-2:] == ["61%", "43%"]
     assert ["busy%", "17%"] in lines
-    for view in (text.getvalue(), runs_markdown([run])):
+    for view in (text, run_as("markdown", run)):
         assert "weight covered 2 of 2; the host paced 2 of it" in view
-    assert "| 43% | 61% |" in runs_markdown([run])
+    assert "| 61% | 43% |" in run_as("markdown", run)
     first = next(csv.DictReader(io.StringIO(runs_csv([run]))))
     assert (first["gpu_busy_pct"], first["mfu_pct"]) == ("61.0", "43.0")

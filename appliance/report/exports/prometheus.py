@@ -1,0 +1,184 @@
+"""Runs, verdicts and the watch as Prometheus metrics, for node_exporter's textfile collector.
+
+Each command has a prefix of its own, so that all their files can lie in one folder. No label changes from
+night to night, except in the metrics that end in `_info`. What is unknown has no sample.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime, time
+from typing import Literal, get_args
+
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from appliance.hardware.model import Device, Machine
+from appliance.judge.devices import standings
+from appliance.judge.faults import faults
+from appliance.judge.model import DECIDING, Finding, GpuIdentity, Outcome, Verdict
+from appliance.judge.watch.model import FleetWatch
+from appliance.report.text import visible
+from appliance.results.model import Result, Row, when
+from appliance.results.nodes import NodeRun, node_runs
+from appliance.results.store import node_folder
+from appliance.words import encodable
+
+# A row's unit, as the end of a metric's name and the factor to that base unit.
+BASE_UNITS = {"TFLOP/s": ("flop_per_second", 1e12), "GB/s": ("bytes_per_second", 1e9)}
+Labels = dict[str, object]
+
+
+class Gauges(Collector):
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+        self._families: dict[str, GaugeMetricFamily] = {}
+        self._seen: set[object] = set()
+
+    def add(self, name: str, meaning: str, value: float | None, labels: Labels) -> None:
+        """Add a sample, unless one has the same labels: node_exporter would refuse the file."""
+        texts = {key: "" if text is None else visible(encodable(text)) for key, text in labels.items()}
+        if value is None or (key := (name, *texts.values())) in self._seen:
+            return
+        self._seen.add(key)
+        full_name = f"{self._prefix}_{name}"
+        family = self._families.setdefault(name, GaugeMetricFamily(full_name, meaning))
+        family.add_sample(full_name, texts, float(value))
+
+    def add_outcome(self, name: str, meaning: str, outcome: Outcome, labels: Labels) -> None:
+        for one in get_args(Outcome):
+            self.add(name, meaning, one == outcome, labels | {"verdict": one})
+
+    def collect(self) -> Iterable[GaugeMetricFamily]:
+        return self._families.values()
+
+    def text(self) -> str:
+        return generate_latest(self).decode()
+
+
+def _of_gpu(gpu: Device | GpuIdentity | None) -> Labels:
+    return {"gpu": gpu and gpu.index, "uuid": gpu and gpu.uuid}
+
+
+def runs_prometheus(results: Sequence[Result], unread_runs: int = 0) -> str:
+    """The metrics of each host's latest run."""
+    gauges, reported = Gauges("bench"), set[str | None]()
+    # Each node may write a file of its own into one folder, and a sample with no labels must be in only one.
+    gauges.add("unread_runs", "Runs that could not be read.", unread_runs or None, {})
+    folders = {(result.name, result.machine.hostname) for result in results}
+    for result in sorted(results, key=lambda one: when(one).timestamp() if one.started else 0, reverse=True):
+        nodes = [
+            node
+            for node in node_runs(result)  # a node's own folder has more than node 0's copy
+            if node.wrote_result
+            or (node_folder(result.name, node.rank), node.machine.hostname) not in folders
+        ]
+        found = faults(result) if any(node.machine.hostname not in reported for node in nodes) else []
+        for node in nodes:
+            if node.machine.hostname not in reported:
+                reported.add(node.machine.hostname)
+                _add_node(gauges, node, [one for one in found if one.node in (None, f"node {node.rank}")])
+    return gauges.text()
+
+
+def _add_node(gauges: Gauges, node: NodeRun, own_faults: Sequence[Finding]) -> None:
+    result, software = node.result, node.software
+    host: Labels = {"host": node.machine.hostname}
+    versions = {"version": software.bench, "image": software.image, "torch": software.packages.get("torch")}
+    started = when(result).timestamp() if result.started else None
+    gauges.add("run_info", "The run's name and software.", 1, host | {"run": result.name} | versions)
+    gauges.add("run_start_timestamp_seconds", "When the run started.", started, host)
+    gauges.add("run_complete", "1 if the run reached its end.", node.status == "complete", host)
+    gauges.add("run_faults", "Components that fail a check that needs no spec.", len(own_faults), host)
+    if node.wrote_result:
+        _add_totals(gauges, result, host)
+    for gpu in node.machine.gpus:
+        facts = {"model": gpu.model, "serial": gpu.serial, "driver": gpu.driver}
+        gauges.add("gpu_info", "Each GPU of the run.", 1, host | _of_gpu(gpu) | facts)
+    for row in node.stored_rows:
+        _add_row(gauges, row, node.machine, host | {"row": row.name, "size": row.size})
+
+
+def _add_totals(gauges: Gauges, result: Result, host: Labels) -> None:
+    suite = host | {"suite": result.settings.suite, "size": result.settings.size}
+    gauges.add("run_score", "The Score.", result.score, suite)
+    gauges.add("run_score_partial", "1 if some weight has no score.", result.coverage.partial, suite)
+    gauges.add("run_failure_ratio", "The share of the jobs that failed.", result.failure_rate, host)
+
+
+def _add_row(gauges: Gauges, row: Row, machine: Machine, labels: Labels) -> None:
+    if row.status == "skipped":
+        return
+    gauges.add("row_failed", "1 if the row failed.", row.status == "failed", labels)
+    ending, factor = BASE_UNITS.get(row.unit, ("items_per_second" if row.higher_is_better else "figure", 1))
+    unit = {} if row.unit in BASE_UNITS else {"unit": row.unit}
+    if row.status == "ok" and row.perf is not None:
+        meaning = "The row's perf: for each GPU under the plan each, else for the whole job."
+        gauges.add(f"row_{ending}", meaning, factor * row.perf, labels | unit)
+    gpus = {gpu.index: gpu for gpu in machine.gpus}
+    for index, standing in standings(row, machine.gpus).items():
+        own = labels | _of_gpu(gpus.get(index) or Device(kind="cpu", index=index))
+        gauges.add(
+            f"gpu_{ending}",
+            "One GPU's perf in the row.",
+            standing.perf and factor * standing.perf,
+            own | unit,
+        )
+        if standing.perf and not row.is_pulsed:
+            gauges.add("gpu_slow", "1 if the GPU is slow against the node's others.", standing.slow, own)
+    workers = [one for one in row.devices if one.telemetry and one.device in gpus and row.plan != "nodes"]
+    for worker in workers:
+        assert worker.telemetry
+        own, telemetry = labels | _of_gpu(gpus[worker.device]), worker.telemetry
+        gauges.add("gpu_power_watts", "Mean power in the row's first launch.", telemetry.mean_power_w, own)
+        meaning = "The highest temperature in the row's first launch."
+        gauges.add("gpu_temperature_celsius", meaning, telemetry.max_temperature_c, own)
+
+
+def verdict_prometheus(verdict: Verdict, command: Literal["qualify", "check"], now: datetime) -> str:
+    gauges = Gauges(f"bench_{command}")
+    gauges.add("timestamp_seconds", "When the verdict was given.", now.timestamp(), {})
+    gauges.add("trial", "1 if this is a trial, which qualifies no GPU.", verdict.trial, {})
+    gauges.add_outcome("overall_verdict", "1 for the verdict on all nodes together.", verdict.verdict, {})
+    for node in verdict.nodes:
+        gauges.add_outcome("verdict", "1 for the node's verdict.", node.verdict, {"host": node.name})
+    for labels in _findings(verdict):
+        gauges.add("finding", "A component that failed, or could not be judged.", 1, labels)
+    return gauges.text()
+
+
+def _findings(verdict: Verdict) -> Iterator[Labels]:
+    for one in verdict.findings:
+        if one.status in DECIDING:
+            where = {"host": one.node, "component": one.component, **_of_gpu(one.gpu), "port": one.port}
+            yield where | {"status": one.status, "check": one.checks[0].name, "action": one.action}
+
+
+def watch_prometheus(state: FleetWatch, now: datetime) -> str:
+    gauges = Gauges("bench_watch")
+    gauges.add("timestamp_seconds", "When the watch ran.", now.timestamp(), {})
+    gauges.add("unread_runs", "Runs that could not be read.", len(state.unread), {})
+    gauges.add("missing_nodes", "Nodes that the spec orders, and that have no run.", state.missing_nodes, {})
+    for node in state.nodes:
+        host: Labels = {"host": node.host}
+        gauges.add_outcome("verdict", "1 for the verdict on the node's latest run.", node.verdict, host)
+        gauges.add(
+            "last_run_timestamp_seconds", "When its latest run started.", node.started.timestamp(), host
+        )
+        gauges.add("silent", "1 if it has stopped reporting while the others go on.", node.silent, host)
+        gauges.add("regressions", "Its rates that are lower than they were.", len(node.regressions), host)
+        for one in sorted(node.regressions, key=lambda one: one.change_pct):  # two jobs may share labels
+            labels, since = (
+                host | {"row": one.row} | _of_gpu(one.gpu),
+                datetime.combine(one.since, time(), UTC),
+            )
+            gauges.add(
+                "regression_ratio", "The latest rate over the earlier one.", 1 + one.change_pct / 100, labels
+            )
+            gauges.add(
+                "regression_start_timestamp_seconds", "The night that it began.", since.timestamp(), labels
+            )
+        for counter in node.counters:
+            labels = host | _of_gpu(counter.gpu) | {"port": counter.port, "counter": counter.counter}
+            rise = counter.latest - counter.first
+            gauges.add("climbing_errors", "The rise of an error counter over the last runs.", rise, labels)
+    return gauges.text()

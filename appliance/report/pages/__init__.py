@@ -1,0 +1,1 @@
+"""One function for each page, from a result or a verdict to a document."""

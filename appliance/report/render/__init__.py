@@ -1,0 +1,1 @@
+"""One printer for each format that people read. Each prints any document."""
