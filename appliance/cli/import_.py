@@ -24,9 +24,9 @@ def import_(
     ] = None,
 ) -> None:
     """Turn the results of milabench, nccl-tests or Phoronix into run folders."""
+    from appliance.cli.output import write_report
     from appliance.report.pages.run import run_page
     from appliance.report.render.terminal import console, say, show
-    from appliance.report.run_folder import write_report
     from appliance.results.imports.load import read_runs, save_runs
     from appliance.results.store import load_result
     from appliance.runner.image import default_output

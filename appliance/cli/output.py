@@ -15,6 +15,7 @@ from appliance.errors import NotReadyError, UsageError
 if TYPE_CHECKING:
     from appliance.report.document import Document
 
+REPORT_FILE = "report.html"
 BY_SUFFIX = {
     ".html": "html",
     ".htm": "html",
@@ -134,3 +135,15 @@ def write_pages(output: Path | None, form: str, *pages: "Document") -> None:
         write(output, text.getvalue())
     else:
         terminal.show(terminal.console(), *pages)
+
+
+def write_report(folder: Path) -> Path:
+    """Write a run folder's `report.html` from what the folder holds."""
+    from appliance.report.pages.run import run_page
+    from appliance.results.store import load_result
+
+    try:
+        write_pages(folder / REPORT_FILE, "html", run_page(load_result(folder), folder))
+    except NotReadyError as error:
+        raise NotReadyError(f"{error} The results are saved; `bench report` can make it later.") from None
+    return folder / REPORT_FILE

@@ -11,7 +11,7 @@ import typer
 
 from appliance.cli import run as flags
 from appliance.cli.common import CHOOSING, Config, Exclude, Verbose, seconds
-from appliance.cli.output import JsonFormat, check_target, chosen_format, write, write_pages
+from appliance.cli.output import REPORT_FILE, JsonFormat, check_target, chosen_format, write, write_pages
 from appliance.errors import UsageError
 from appliance.words import encodable
 
@@ -209,7 +209,6 @@ def _show(
 def _keep(verdict: "Verdict", folder: Path) -> None:
     """Save the verdict as JSON and HTML. Judging the folder again ignores both files."""
     from appliance.report.pages.verdict import verdict_page
-    from appliance.report.run_folder import REPORT_FILE
 
     _show(verdict, [folder], "json", folder / VERDICT_FILE)
     write_pages(folder / REPORT_FILE, "html", verdict_page(verdict, [folder], with_report=True))

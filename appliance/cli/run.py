@@ -149,8 +149,8 @@ def run(
 
 def _write_report(folder: Path) -> None:
     """The results are saved by now, so a report that cannot be written leaves the exit code alone."""
+    from appliance.cli.output import write_report
     from appliance.report.render.terminal import console, say
-    from appliance.report.run_folder import write_report
 
     try:
         say(console(sys.stderr), f"Report:  {write_report(folder)}")

@@ -87,6 +87,10 @@ def alike_findings(findings: Iterable[Finding]) -> list[list[Finding]]:
     return list(groups.values())
 
 
+def finding_notices(findings: Iterable[Finding], *, name_nodes: bool) -> list[Notice]:
+    return [finding_notice(group, name_nodes=name_nodes) for group in alike_findings(findings)]
+
+
 def finding_notice(group: Sequence[Finding], *, name_nodes: bool, name_card: bool = True) -> Notice:
     """One of the groups of `alike_findings`: what was found, why, on which card, and what to do."""
     first, who = group[0], gpu_names(one.gpu for one in group)

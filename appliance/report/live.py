@@ -65,11 +65,8 @@ class LiveView:
 
     def finished(self, row: Row) -> None:
         outcome = f"{number(row.perf)} {row.unit}" if row.status == "ok" else row.reason
-        say(
-            self._out,
-            visible(f"{row.status:>7}  {row.name}: {outcome}"),
-            STYLES.get(ROW_TONES[row.status], ""),
-        )
+        style = STYLES.get(ROW_TONES[row.status], "")
+        say(self._out, visible(f"{row.status:>7}  {row.name}: {outcome}"), style)
 
 
 def _clock(seconds: float) -> str:

@@ -81,6 +81,15 @@ def test_past_its_limits_a_page_keeps_a_claim_for_every_node_and_no_dead_link(ru
     assert set(re.findall(r'href="#([^"]+)"', page)) <= set(re.findall(r' id="([^"]+)"', page))
 
 
+@pytest.mark.parametrize("form", ["html", "markdown", "table"])
+def test_past_every_limit_each_faulty_component_is_still_named(qualify, runs, form, monkeypatch):
+    for limit in ("sections.claims.MAX_CLAIMS", "sections.fleet.MAX_FINDINGS", "pages.verdict.MAX_NOTICES"):
+        monkeypatch.setattr(f"appliance.report.{limit}", 0)
+    monkeypatch.setattr(fleet, "FEW_NODES", 1)
+    text = qualify(*runs.values(), spec=ORDER, form=form).out
+    assert re.search(r"worn.*GPUs 0, 1: ecc", text) and re.search(r"slow.*GPU 1: minimum", text)
+
+
 def test_a_rare_fault_is_never_dropped_for_a_common_one(runs):
     verdict = judge_folders(list(runs.values()), Spec(**ORDER | {"minimum": {"bf16": 720}}))
     failed = [one for one in verdict.findings if one.status == "FAIL"]

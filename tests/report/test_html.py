@@ -2,9 +2,9 @@ import re
 
 import pytest
 
+from appliance.cli.output import write_report
 from appliance.errors import NotReadyError
 from appliance.report.plot import BOTTOM, LEFT, RIGHT, TOP, Line, line_chart
-from appliance.report.run_folder import write_report
 from appliance.report.sections.timeline import timeline
 from appliance.results.model import DeviceResult, Node
 from appliance.results.store import load_result

@@ -12,7 +12,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from appliance.hardware.model import Device, Machine
+from appliance.hardware.model import Device
 from appliance.judge.devices import standings
 from appliance.judge.faults import faults
 from appliance.judge.model import DECIDING, Finding, GpuIdentity, Outcome, Verdict
@@ -95,7 +95,7 @@ def _add_node(gauges: Gauges, node: NodeRun, own_faults: Sequence[Finding]) -> N
         facts = {"model": gpu.model, "serial": gpu.serial, "driver": gpu.driver}
         gauges.add("gpu_info", "Each GPU of the run.", 1, host | _of_gpu(gpu) | facts)
     for row in node.stored_rows:
-        _add_row(gauges, row, node.machine, host | {"row": row.name, "size": row.size})
+        _add_row(gauges, row, node, host | {"row": row.name, "size": row.size})
 
 
 def _add_totals(gauges: Gauges, result: Result, host: Labels) -> None:
@@ -105,7 +105,7 @@ def _add_totals(gauges: Gauges, result: Result, host: Labels) -> None:
     gauges.add("run_failure_ratio", "The share of the jobs that failed.", result.failure_rate, host)
 
 
-def _add_row(gauges: Gauges, row: Row, machine: Machine, labels: Labels) -> None:
+def _add_row(gauges: Gauges, row: Row, node: NodeRun, labels: Labels) -> None:
     if row.status == "skipped":
         return
     gauges.add("row_failed", "1 if the row failed.", row.status == "failed", labels)
@@ -114,15 +114,11 @@ def _add_row(gauges: Gauges, row: Row, machine: Machine, labels: Labels) -> None
     if row.status == "ok" and row.perf is not None:
         meaning = "The row's perf: for each GPU under the plan each, else for the whole job."
         gauges.add(f"row_{ending}", meaning, factor * row.perf, labels | unit)
-    gpus = {gpu.index: gpu for gpu in machine.gpus}
-    for index, standing in standings(row, machine.gpus).items():
-        own = labels | _of_gpu(gpus.get(index) or Device(kind="cpu", index=index))
-        gauges.add(
-            f"gpu_{ending}",
-            "One GPU's perf in the row.",
-            standing.perf and factor * standing.perf,
-            own | unit,
-        )
+    gpus = {gpu.index: gpu for gpu in node.machine.gpus}
+    for index, standing in standings(row, node.machine.gpus, node.stored_rows).items():
+        own = labels | _of_gpu(node.device(index))
+        perf = standing.perf and factor * standing.perf
+        gauges.add(f"gpu_{ending}", "One GPU's perf in the row.", perf, own | unit)
         if standing.perf and not row.is_pulsed:
             gauges.add("gpu_slow", "1 if the GPU is slow against the node's others.", standing.slow, own)
     workers = [one for one in row.devices if one.telemetry and one.device in gpus and row.plan != "nodes"]
@@ -161,22 +157,15 @@ def watch_prometheus(state: FleetWatch, now: datetime) -> str:
     for node in state.nodes:
         host: Labels = {"host": node.host}
         gauges.add_outcome("verdict", "1 for the verdict on the node's latest run.", node.verdict, host)
-        gauges.add(
-            "last_run_timestamp_seconds", "When its latest run started.", node.started.timestamp(), host
-        )
+        started_s = node.started.timestamp()
+        gauges.add("last_run_timestamp_seconds", "When its latest run started.", started_s, host)
         gauges.add("silent", "1 if it has stopped reporting while the others go on.", node.silent, host)
         gauges.add("regressions", "Its rates that are lower than they were.", len(node.regressions), host)
         for one in sorted(node.regressions, key=lambda one: one.change_pct):  # two jobs may share labels
-            labels, since = (
-                host | {"row": one.row} | _of_gpu(one.gpu),
-                datetime.combine(one.since, time(), UTC),
-            )
-            gauges.add(
-                "regression_ratio", "The latest rate over the earlier one.", 1 + one.change_pct / 100, labels
-            )
-            gauges.add(
-                "regression_start_timestamp_seconds", "The night that it began.", since.timestamp(), labels
-            )
+            labels = host | {"row": one.row} | _of_gpu(one.gpu)
+            ratio, since_s = 1 + one.change_pct / 100, datetime.combine(one.since, time(), UTC).timestamp()
+            gauges.add("regression_ratio", "The latest rate over the earlier one.", ratio, labels)
+            gauges.add("regression_start_timestamp_seconds", "The night that it began.", since_s, labels)
         for counter in node.counters:
             labels = host | _of_gpu(counter.gpu) | {"port": counter.port, "counter": counter.counter}
             rise = counter.latest - counter.first

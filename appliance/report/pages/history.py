@@ -147,9 +147,8 @@ def _chart(trend: Trend, prefix: str, marks: Sequence[Tick]) -> Chart | None:
     ticks = [(time, datetime.fromtimestamp(time, UTC).strftime(form)) for time in times]
     unit = trend.change.unit
     title = f"{prefix}{trend.change.name}: {_gain(trend)}, {trend.change.verdict}" + f" ({unit})" * bool(unit)
-    return line_chart(
-        title, [Line("", points, dots=True)], "UTC", x_ticks=ticks, from_zero=False, marks=marks
-    )
+    line = Line("", points, dots=True)
+    return line_chart(title, [line], "UTC", x_ticks=ticks, from_zero=False, marks=marks)
 
 
 def _earlier_section(results: Sequence[Result], limit: int | None) -> Section:

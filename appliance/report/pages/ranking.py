@@ -62,13 +62,13 @@ def ranking_page(ranking: Ranking) -> Document:
     return Document(
         "Offers by the cost of a million tokens",
         [
+            *([Notice("warn", "TRIAL", TRIAL)] if ranking.trial else []),
             Section("", answers, is_answer=True),
             _offers_table(ranking),
             Prose(LEGEND, "dim"),
             Section("Rows compared", [Bullets(_basis(ranking))]),
             Section("Notes", [Bullets(ranking_notes(ranking))]),
         ],
-        intro=[Notice("warn", "TRIAL", TRIAL)] if ranking.trial else [],
         faults=[
             f"in {one.result.name}, {fault_line(fault)}" for one in ranking.offers for fault in one.faults
         ],

@@ -6,13 +6,7 @@ from dataclasses import replace
 from appliance.judge.watch.fleet import WatchedFleet
 from appliance.judge.watch.model import ClimbingCounter, FleetWatch, WatchedNode
 from appliance.report.document import Block, Depth, Detail, Document, Notice, Prose, Section
-from appliance.report.findings import (
-    alike_findings,
-    finding_notice,
-    gpu_names,
-    regression_notices,
-    status_cell,
-)
+from appliance.report.findings import finding_notices, gpu_names, regression_notices, status_cell
 from appliance.report.sections.nights import nights_calendar
 from appliance.report.table import Cell, Table, TableLine
 from appliance.report.text import joined
@@ -89,8 +83,7 @@ def _climb(one: ClimbingCounter) -> str:
 def _notices(node: WatchedNode) -> Iterator[Notice]:
     """What needs attention on a node. An INCONCLUSIVE verdict does not."""
     yield from regression_notices(node.host, node.regressions)
-    for group in alike_findings(one for one in node.findings if one.status == "FAIL"):
-        yield finding_notice(group, name_nodes=True)
+    yield from finding_notices((one for one in node.findings if one.status == "FAIL"), name_nodes=True)
     if node.silent:
         title = f"SILENT {node.host}: no run since {node.night}, while the other nodes go on"
         yield Notice("warn", title, lines=["If it was retired, move its runs out of the folder."])

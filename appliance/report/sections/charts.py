@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from appliance.judge.devices import SLOW_PCT, Standing, standings
 from appliance.judge.serving import is_serving
@@ -22,7 +23,7 @@ DEVICES_LEGEND = (
 
 def devices_section(node: NodeRun) -> Section:
     """A line for each row, and a column for each device."""
-    found = [(row, standings(row, node.machine.gpus)) for row in node.stored_rows]
+    found = [(row, standings(row, node.machine.gpus, node.stored_rows)) for row in node.stored_rows]
     found = [(row, each) for row, each in found if len(each) > 1 and any(one.perf for one in each.values())]
     labels = {index: node.device(index).label for index in sorted({n for _, each in found for n in each})}
     lines = []
@@ -38,9 +39,8 @@ def _standing(one: Standing | None, fastest: float) -> Cell:
     if one is None or one.perf is None:
         return Cell("failed" if one else "", tone="bad")
     aside = f"{one.ratio - 1:+z.1%}{' slow' if one.slow else ''}" if one.ratio else ""
-    return Cell(
-        number(one.perf), tone="bad" if one.slow else "", aside=aside, bar_pct=100 * one.perf / fastest
-    )
+    bar_pct = 100 * one.perf / fastest
+    return Cell(number(one.perf), tone="bad" if one.slow else "", aside=aside, bar_pct=bar_pct)
 
 
 def chart_sections(rows: Sequence[Row]) -> Iterator[Section]:
@@ -75,11 +75,9 @@ def _against_batch(rows: Sequence[Row]) -> Iterator[Chart | None]:
             latencies.append(Line(name, points, colour, dots=True))
         unit = _throughput(family[0])[1]
         rates = [(size, _throughput(row)[0]) for size, row in sized if _throughput(row)[1] == unit]
-        for what, lines in (
-            ("latency (ms)", latencies),
-            (f"throughput ({unit})", [Line("", rates, dots=True)]),
-        ):
-            yield line_chart(f"{label}: {what}", lines, "batch", x_ticks=ticks, log_x=True)
+        chart = partial(line_chart, x_label="batch", x_ticks=ticks, log_x=True)
+        yield chart(f"{label}: latency (ms)", latencies)
+        yield chart(f"{label}: throughput ({unit})", [Line("", rates, dots=True)])
 
 
 def _scaling(rows: Sequence[Row]) -> Iterator[Chart | None]:

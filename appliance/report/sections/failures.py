@@ -23,9 +23,8 @@ def failures_section(result: Result, folder: Path | None) -> Section:
             for suffix, attempt in attempts.items():
                 if attempt.status == "failed":
                     blocks.append(Notice("bad", f"{where}{row.name}{suffix}:", _reason(attempt)))
-                    blocks += (
-                        [Detail(Depth.EXHAUSTIVE, partial(_logs, attempt, node, folder))] if folder else []
-                    )
+                    if folder:
+                        blocks.append(Detail(Depth.EXHAUSTIVE, partial(_logs, attempt, node, folder)))
     return Section("Failures", blocks, "failures", is_answer=True)
 
 

@@ -39,10 +39,9 @@ def nodes_section(
 def _node_line(node: NodeVerdict, findings: Sequence[Finding], links: Mapping[Subject, str]) -> TableLine:
     shares = sorted(round(one.share_pct) for one in node.power)
     power = " to ".join(map(str, dict.fromkeys([shares[0], shares[-1]]))) + "%" if shares else None
+    first_claim = next((links[one.subject] for one in findings if one.subject in links), "")
     return {
-        "node": Cell(
-            node.name, link=next((links[one.subject] for one in findings if one.subject in links), "")
-        ),
+        "node": Cell(node.name, link=first_claim),
         "verdict": status_cell(node.verdict),
         "hardware": node.hardware,
         "power reached": power,
@@ -117,7 +116,5 @@ def serials_section(verdict: Verdict) -> Section:
         }
         for node in verdict.nodes
     ]
-    legend = (
-        "A card that tells no serial is given by its UUID. Only a run as root can read the chassis' serial."
-    )
+    legend = "A card with no serial is given by its UUID. Only a run as root can read the chassis' serial."
     return Section("Serial numbers", [Prose(legend, "dim"), Table.of(lines)], "serials")

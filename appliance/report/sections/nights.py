@@ -10,7 +10,7 @@ from appliance.judge.watch.model import WatchedNode
 from appliance.judge.watch.regressions import FleetRates, gpu_at
 from appliance.judge.watch.series import RateHistory
 from appliance.report.document import Block, Calendar, Charts, Notice, Prose
-from appliance.report.findings import alike_findings, finding_notice
+from appliance.report.findings import finding_notices
 from appliance.report.plot import Chart, Line, Point, line_chart
 from appliance.report.table import Table
 
@@ -39,9 +39,9 @@ def nights_calendar(
         for run in by_host[node.host]:
             by_night[rates.timeline.nights[run]].append(run)
         days.append([_night(node, night, by_night[night], rates) for night in nights])
-        unsure = alike_findings(one for one in node.findings if one.status != "FAIL")
+        unsure = finding_notices((one for one in node.findings if one.status != "FAIL"), name_nodes=False)
         trends = _trends(node, by_host[node.host], rates, MAX_POINTS // len(nodes) // count)
-        contents.append([*own, *(finding_notice(group, name_nodes=False) for group in unsure), *trends])
+        contents.append([*own, *unsure, *trends])
     calendar = Calendar(table, [f"{night:%m-%d}" for night in nights], days, contents, STATES)
     return [Prose("Open a node for its findings and trends."), calendar]
 

@@ -15,6 +15,8 @@ from appliance.results.model import Result, Row
 from appliance.results.nodes import NodeRun, node_runs
 from appliance.results.score import total_score
 
+PACE_LEGEND = "busy% is the time in which the GPU ran a kernel, and mfu% the model's FLOP/s over its peak"
+
 
 def rows_section(result: Result, *, linked: bool) -> Section:
     """The main table. In brief, it leaves the rows of sweeps to their own tables."""
@@ -48,10 +50,7 @@ def _legend(rows: Sequence[Row]) -> Iterator[Block]:
     terms = "sem% is perf's standard error, and std% the spread of its samples; the plan each is per device"
     yield Detail(Depth.FULL, lambda: [Prose(terms, "dim")])
     if any(row.gpu_busy_pct is not None or row.mfu_pct is not None for row in rows):
-        pace = (
-            "busy% is the time in which the GPU ran a kernel, and mfu% the model's FLOP/s over the GPU's peak"
-        )
-        yield Prose(pace, "dim")
+        yield Prose(PACE_LEGEND, "dim")
     if any(map(star, rows)):
         yield Prose("* ran another precision or batch than asked", "dim")
 
@@ -94,9 +93,6 @@ def nodes_section(result: Result, *, in_full: bool) -> Section:
 
 
 def _node_fold(node: NodeRun) -> Fold:
-    blocks = [
-        *machine_blocks(node.machine),
-        rows_table(node.stored_rows, node.machine),
-        devices_section(node),
-    ]
+    rows = rows_table(node.stored_rows, node.machine)
+    blocks = [*machine_blocks(node.machine), rows, devices_section(node)]
     return Fold(f"Node {node.rank}", blocks, aside=node.machine.hostname or "")

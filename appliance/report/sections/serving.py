@@ -36,11 +36,8 @@ def limits_text(limits: LatencyLimits) -> str:
 
 def _title(curve: ServingCurve) -> str:
     row = next(point.row for point in curve.points if point.gpu_tokens_per_s)
-    if row.plan == "each":
-        return f"{curve.family}, a copy on each GPU"
-    return (
-        f"{curve.family}, one job over {counted(row.device_count, 'GPU') if row.device_count else 'the GPUs'}"
-    )
+    gpus = counted(row.device_count, "GPU") if row.device_count else "the GPUs"
+    return f"{curve.family}, " + ("a copy on each GPU" if row.plan == "each" else f"one job over {gpus}")
 
 
 def _headline(curve: ServingCurve, limits: LatencyLimits) -> str:
