@@ -155,7 +155,7 @@ def _hosts(
         runs_of[one.hostname].append(run)
 
     def was_another_node(name: str, run: int) -> bool:
-        """Before this run, that name had other cards."""
+        """Whether that name had other cards before this run."""
         earlier = bisect_left(runs_of[name], run)
         return earlier > 0 and cards[runs_of[name][earlier - 1]] != cards[run]
 

@@ -13,7 +13,7 @@ INSTINCT = ("gfx908", "gfx90a", "gfx94", "gfx95")
 
 
 def is_datacentre(gpu: Device) -> bool:
-    """A card is taken to be one, and so must show its ECC counters, unless it is known not to be."""
+    """Whether it is a datacentre card, which must show its ECC counters. An unknown card counts as one."""
     if card := card_of(gpu):
         return card.datacentre
     if gpu.kind == "rocm" and gpu.architecture:

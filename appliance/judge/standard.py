@@ -76,7 +76,7 @@ def is_pulsed(name: str) -> bool:
 
 
 def is_host_bound(row: Row) -> bool:
-    """Its rate depends on the slot and on the CPU, so healthy GPUs of one machine differ in it."""
+    """Whether its rate depends on the slot and the CPU, so that healthy GPUs of one machine differ in it."""
     return tagged(row.name, BY_NATURE)
 
 
@@ -92,12 +92,12 @@ def host_paced(row: Row, gpu: Device | None) -> bool:
 
 
 def measures_hardware(row: Row) -> bool:
-    """A built-in row that runs no model. It is there to show the speed of a part, and nothing else does."""
+    """Whether it is a built-in row that runs no model, and shows only the speed of a part."""
     return any(tagged(row.name, tag) for tag in HARDWARE_TAGS)
 
 
 def is_toy(row: Row) -> bool:
-    """A built-in row's tiny form, which tries the code and whose rate is mostly noise."""
+    """Whether it is a built-in row's tiny form, which tries the code and whose rate is mostly noise."""
     known = [one.rows[row.name] for one in (_current(), *releases().values()) if row.name in one.rows]
     return row.size == "tiny" and any(fingerprint_of(row.definition) in one.tiny for one in known)
 
@@ -134,7 +134,7 @@ def trial_rows(node: NodeEvidence) -> dict[str, list[str]]:
 
 
 def _least_share(node: NodeEvidence, row: Row) -> float:
-    """Of a row's usual length. `--burn` may shorten the burns alike, down to a minute in all."""
+    """The share of its usual length that a row must last. `--burn` may shorten the burns to a minute."""
     asked_s, usual_s = node.result.settings.burn_s, _usual_burn_s(release_of(node))
     if row.definition.get("soak") and asked_s and LEAST_BURN_S <= asked_s < usual_s:
         return asked_s / usual_s

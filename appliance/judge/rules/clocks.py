@@ -46,7 +46,7 @@ def low_clock(one: GpuReadings) -> Ruling:
 
 
 def _loads_the_cores(row: Row) -> bool:
-    """False for copies, launches, collectives and pulses, in which a card may lower its clock."""
+    """Whether a row keeps the cores busy. A card may lower its clock in copies, collectives and rests."""
     is_light = standard.is_toy(row) or standard.is_host_bound(row) or row.is_pulsed
     return not is_light and not standard.tagged(row.name, "communication")
 

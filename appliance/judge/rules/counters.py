@@ -39,7 +39,7 @@ def ecc(one: GpuReadings) -> Ruling:
     since_loading = max(one.seen("ecc_uncorrected"), default=0)
     if count := new or since_loading:
         when = "during the run" if new else "since the driver was loaded"
-        return one.says("FAIL", f"{_errors(count, 'uncorrectable ECC')} {when}", None, count, 0)
+        return one.says("FAIL", f"{counted(count, 'uncorrectable ECC error')} {when}", None, count, 0)
     if rises == [None, None]:
         why = "ECC is off" if one.gpu.ecc is False else "its ECC counters could not be read"
         needed = one.order.ecc if one.order.ecc is not None else _always_has_ecc(one.gpu)
@@ -52,7 +52,7 @@ def ecc(one: GpuReadings) -> Ruling:
         return one.says("INCONCLUSIVE", "its lifetime count of ECC errors is not known", None, None, limit)
     if not old:
         return one.says("PASS", "no uncorrectable ECC error", None, 0, 0)
-    message = f"{_errors(old, 'uncorrectable ECC')} earlier in its life, and none now"
+    message = f"{counted(old, 'uncorrectable ECC error')} earlier in its life, and none now"
     if limit is None:
         return one.says("NOTE", message, SOLD_AS_NEW, old)
     return one.says("FAIL" if old > limit else "PASS", message, None, old, limit)
@@ -89,10 +89,6 @@ def ecc_corrected(one: GpuReadings) -> Ruling | None:
 
 def _always_has_ecc(gpu: Device) -> bool:
     return gpu.kind != "cpu" and is_datacentre(gpu) and not is_virtual_function(gpu)
-
-
-def _errors(count: float, kind: str) -> str:
-    return counted(count, f"{kind} error")
 
 
 @Rule("remapping", "gpu", "snapshot", REPLACE, source=DCGM)

@@ -125,7 +125,7 @@ def _usual(votes: Counter[str | None]) -> str | None:
 
 
 def _odd_ones(answers: Sequence[Answer], votes: Counter[str | None], usual: str | None) -> Iterator[Ruling]:
-    """`answers` are one node's."""
+    """The rulings on those of one node's answers that are not the usual one."""
     alike = len(answers) > 1 and len({answer.digest for answer in answers}) == 1
     for row, _, gpu, digest in answers:
         if usual is not None and digest == usual:

@@ -69,7 +69,7 @@ def _odd_ones(values: dict[str, str], what: str) -> Iterator[Ruling]:
 
 
 def _odd_counts(cards: dict[str, int]) -> Iterator[Ruling]:
-    """A fleet may have as many nodes of four GPUs as of eight. It has none of seven."""
+    """The nodes with another number of GPUs. A fleet may mix fours and eights, but has no seven."""
     counts = Counter(cards.values())
     usual = max(counts, key=lambda count: (counts[count], count))
     for name, count in cards.items():

@@ -59,7 +59,7 @@ def card_floor(card: Card, name: str) -> Floor | None:
 
 
 def check_minimums(spec: Spec, gpus: Sequence[Device]) -> None:
-    """A minimum in the wrong unit would pass any machine."""
+    """Refuses a minimum in the wrong unit, which would pass any machine."""
     for name in spec.minimum:
         floors = [card_floor(card, name) for gpu in gpus if (card := whole_card(gpu))]
         floor = min(filter(None, floors), key=lambda one: one.known, default=None)
@@ -119,7 +119,7 @@ def _held_to_floors(node: NodeEvidence, row: Row, spec: Spec) -> Iterator[Ruling
 
 
 def _is_waived(row: Row, rate: MeasuredRate, floor: Floor, spec: Spec) -> bool:
-    """A row that borrows another's floor borrows its minimum too."""
+    """Whether the spec's minimum is below the floor. A row that borrows a floor borrows its minimum too."""
     if row.name in spec.minimum:
         return spec.minimum[row.name] < floor.fail
     borrowed = spec.minimum.get(floor.row or "")
@@ -175,7 +175,7 @@ def board_card(node: NodeEvidence, spec: Spec) -> Card | None:
 
 
 def _has_linked_ring(node: NodeEvidence) -> bool:
-    """Cards that bridges join, or a whole board on which some pairs have no link."""
+    """Whether bridges join all the cards, or they are a whole board on which some pairs have no link."""
     whole_board = len(node.devices) == BOARD_GPUS and board_links(node.devices[0]) and _fewest_links(node)
     paths = (path_kind(node.machine, *pair) for pair in combinations(node.devices, 2))
     return node.devices[0].kind == "cuda" and bool(
@@ -184,7 +184,7 @@ def _has_linked_ring(node: NodeEvidence) -> bool:
 
 
 def pcie_floor(card: Card) -> Floor:
-    """NVLink must beat the PCIe link that it is there to replace."""
+    """The rate of the card's PCIe link, which NVLink must beat."""
     link = (card.pcie_generation, card.pcie_width)
     generation, width = (
         int(one.value) if one else usual for one, usual in zip(link, SUPERCHIP_PCIE, strict=True)

@@ -59,7 +59,7 @@ def _whole_cards(one: GpuReadings) -> int:
 
 
 def _rate_speaks_for_links(one: GpuReadings) -> bool:
-    """Some cloud drivers show no GPU's links. An all-reduce over the board is still held to its floor."""
+    """Whether an all-reduce over the board tests links that the driver hides, as some clouds' do."""
     hidden = not any(other.seen("links_up") or other.last("failed_queries") for other in one.same_model)
     whole_board = _whole_cards(one) == BOARD_GPUS
     return hidden and whole_board and any(row == "all-reduce" for row, _ in one.windows)
@@ -103,7 +103,7 @@ def nvlink(one: GpuReadings) -> Ruling | None:
 
 
 def _short_on_a_board(one: GpuReadings, up: int, full: int) -> Ruling:
-    """A virtual machine that has one or two GPUs of a board lacks the links to the rest."""
+    """The ruling on a GPU that lacks links. A virtual machine with a part of a board lacks some."""
     message, peers = f"{up} of its {full} NVLinks are active", _whole_cards(one)
     if peers == 1 and not up:
         return one.says("NOT_APPLICABLE", "it is alone, and its NVLinks are off", None, up)

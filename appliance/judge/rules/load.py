@@ -1,7 +1,6 @@
 """Checks of what each GPU reported under load."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 from appliance.hardware.model import Device, Telemetry
 from appliance.hardware.peaks import Figure, card_of
@@ -24,26 +23,19 @@ READING_EVERY_S = 3.0  # at the least
 
 
 def link_under_load(node: NodeEvidence, gpu: Device) -> tuple[int | None, int | None]:
-    """The PCIe generation and width of a GPU's link under load."""
-    return _link(gpu, node.windows(gpu))
+    """The PCIe generation and width of a GPU's link under load.
 
-
-def _link(gpu: Device, windows: Sequence[tuple[str, Telemetry]]) -> tuple[int | None, int | None]:
-    """The best in any loaded row, unless the stress rows saw worse: a link can degrade as the card warms.
-
+    It is the best in any loaded row, unless the stress rows saw worse: a link can degrade as the card warms.
     amdgpu may step down a link that a busy card does not use, so there the best stands.
     """
-    loaded = [(name, seen) for name, seen in windows if is_loaded(seen) or gpu.kind == "rocm"]
+    loaded = [(name, seen) for name, seen in node.windows(gpu) if is_loaded(seen) or gpu.kind == "rocm"]
     steady = [(name, seen) for name, seen in loaded if not standard.is_pulsed(name)]
     late = [seen for name, seen in steady if standard.tagged(name, "stress") and gpu.kind == "cuda"]
 
     def best(field: str) -> int | None:
         values = [getattr(seen, field) for seen in late if getattr(seen, field)]
-        return (
-            min(values)
-            if values
-            else max((getattr(seen, field) or 0 for _, seen in loaded), default=0) or None
-        )
+        highest = max((getattr(seen, field) or 0 for _, seen in loaded), default=0)
+        return min(values, default=highest or None)
 
     return best("pcie_generation"), best("pcie_width")
 
@@ -59,7 +51,7 @@ def telemetry(node: NodeEvidence, spec: Spec) -> list[Ruling]:
 
 
 def _telemetry(node: NodeEvidence, gpu: Device) -> Ruling:
-    """A fault that shows only under load is missed in a row that has no reading."""
+    """The ruling on one GPU's readings. A fault under load is missed in a row that has none."""
 
     def is_read(seen: Telemetry | None) -> bool:
         values = (seen.mean_clock_mhz, seen.max_temperature_c) if seen else ()
@@ -141,14 +133,14 @@ def _unread_link(one: GpuReadings, ordered: int | None) -> Ruling:
 
 
 def _boards_own(gpu: Device, field: str) -> int | None:
-    """An SXM or OAM card has no lesser slot."""
+    """The PCIe generation or width that an SXM or OAM card must have, as it has no lesser slot."""
     card = card_of(gpu)
     figure: Figure | None = getattr(card, field) if card and card.form in ("sxm", "oam") else None
     return int(figure.value) if figure and not is_virtual(gpu) else None
 
 
 def _has_no_real_link(one: GpuReadings) -> bool:
-    """A superchip's data takes another way, and a virtual function shows what its hypervisor makes up."""
+    """Whether its link means nothing: a superchip's data takes another way, and a hypervisor makes one up."""
     card = card_of(one.gpu)
     return bool(card and (card.form == "superchip" or card.virtual))
 
@@ -160,7 +152,7 @@ def pcie_generation(one: GpuReadings) -> Ruling:
     """
     # NVML knows what the slot allows. amdgpu does not tell.
     gpu, ordered = one.gpu, one.order.min_pcie_generation
-    generation, _ = _link(gpu, one.windows)
+    generation, _ = link_under_load(one.node, gpu)
     if _has_no_real_link(one) and not ordered:
         return one.says("NOT_APPLICABLE", "its PCIe link says nothing about it")
     if generation is None:
@@ -185,7 +177,7 @@ def pcie_width(one: GpuReadings) -> Ruling:
     4. Any other PCIe card in a narrower slot is a NOTE.
     """
     ordered = one.order.min_pcie_width
-    _, width = _link(one.gpu, one.windows)
+    _, width = link_under_load(one.node, one.gpu)
     if _has_no_real_link(one) and not ordered:
         return one.says("NOT_APPLICABLE", "its PCIe link says nothing about it")
     if width is None:
@@ -207,7 +199,7 @@ def pcie_width(one: GpuReadings) -> Ruling:
 
 
 def _least_in_a_slot(one: GpuReadings, widest: int) -> int:
-    """A desktop's slots differ from each other. A server's are taken to be alike, unless the bus says not."""
+    """The fewest lanes that a card may have. A server's slots are taken to be alike, and a desktop's not."""
     full = one.gpu.max_pcie_width or 0
     least = max(min(MIN_WIDTH, full), widest) if is_datacentre(one.gpu) else min(MIN_DESKTOP_WIDTH, full)
     bus = one.node.machine.bus_gpus or ()

@@ -26,7 +26,7 @@ class Exemption(NamedTuple):
     next_step: str | None = None  # set if the row is never excused outright
 
     def outcome(self, limit: float) -> tuple[Status, str]:
-        """A slow GPU must not hide behind a slow host, so the idle time has to explain the whole gap."""
+        """The status and next step for a missed limit. The idle time has to explain the whole gap."""
         if self.next_step is None and self.best_rate >= limit:
             return "NOTE", SET_A_MINIMUM
         return "INCONCLUSIVE", self.next_step or QUIET_HOST

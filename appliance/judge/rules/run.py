@@ -41,7 +41,7 @@ def _progress(node: NodeEvidence, segment: int) -> str:
 
 
 def _killed(node: NodeEvidence) -> Iterator[Ruling]:
-    """A machine that reboots under load leaves the same record as a run that someone killed."""
+    """The rows in which the run was killed. A reboot under load leaves the same record."""
     killed = {one.running_row: number for number, one in enumerate(node.health[:-1]) if one.running_row}
     for name, segment in killed.items():
         message = f"the run was killed during {name}, and then resumed{_progress(node, segment)}"
@@ -76,7 +76,7 @@ def wrong_result(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
 def _wrong_workers(
     node: NodeEvidence, workers: Sequence[DeviceResult], row: str, subject: str
 ) -> list[Ruling]:
-    """A wrong result that several ranks held is the job's, unless one of them has a fault of its own."""
+    """The workers' wrong results. One that several ranks held is the job's, unless a rank has its own."""
     wrong = [worker for worker in workers if worker.failure_kind == "wrong-result"]
     if own := [worker for worker in wrong if not worker.failure_is_shared]:
         return [
@@ -135,7 +135,7 @@ def _only_wrong(row: Row) -> bool:
 
 
 def _required(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
-    """Rows that a limit names are required by that limit's own check."""
+    """The rulings on required rows. A row that a limit names is left to that limit's rule."""
     planned = [entry.name for entry in node.result.settings.benchmarks]
     suite = standard.release_of(node).qualify
     wanted = spec.rows if spec.rows is not None else planned if spec.accept_trial else [*suite, *planned]

@@ -24,12 +24,12 @@ def refuse_impossible_minimums(spec: Spec, gpus: Sequence[Device]) -> None:
             raise UsageError(f"{what}, which no hardware reaches. Give it in {entry.unit}, or with its unit.")
         for gpu in gpus:
             card = whole_card(gpu)
-            if card and name in card.peak and least > card.peak[name].value and is_ordered_model(gpu, spec):
+            if card and name in card.peak and least > card.peak[name].value and _is_ordered_model(gpu, spec):
                 raise UsageError(
                     f"{what}, above the {amount(card.peak[name].value)} that the {card.name} has at peak. "
                     "A datasheet's figure with sparsity is twice the dense one."
                 )
 
 
-def is_ordered_model(gpu: Device, spec: Spec) -> bool:
+def _is_ordered_model(gpu: Device, spec: Spec) -> bool:
     return bool(spec.gpus.model and is_model(gpu, cards_name(gpu), spec.gpus.model))

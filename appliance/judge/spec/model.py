@@ -19,12 +19,12 @@ from appliance.judge.spec.quantities import in_unit, quantity, truth, whole_numb
 
 
 def _typed(read: Callable[[str], object]) -> BeforeValidator:
-    """A file's values arrive as text. A program's pass as they are."""
+    """A validator that reads a file's text with `read`. A program's values pass as they are."""
     return BeforeValidator(lambda value: read(value.strip(QUOTES)) if isinstance(value, str) else value)
 
 
 def _in(unit: str, least: float = 0, most: float = math.inf) -> BeforeValidator:
-    """A bare number outside these bounds was meant in another unit."""
+    """A validator for an amount in a unit. A bare number outside the bounds was meant in another unit."""
 
     def read(text: str) -> float:
         typed = quantity(text)
@@ -58,7 +58,7 @@ class Terms(Section):
     @model_validator(mode="before")
     @classmethod
     def _nothing_is_lost(cls, data: Any) -> Any:
-        """A misspelt key, or one left without a value, would be a limit that is silently not checked."""
+        """Refuses a misspelt key, or one with no value, as its limit would silently go unchecked."""
         for key, value in data.items() if isinstance(data, dict) else ():
             if key not in cls.model_fields:
                 hint = nearest(str(key), cls.model_fields) or f" The keys are {', '.join(cls.model_fields)}."
@@ -196,7 +196,7 @@ def load_spec(path: Path) -> Spec:
 
 
 def spec_of(data: Any, path: Path) -> Spec:
-    """`data` is the YAML of the file `path`, with every value as it was typed."""
+    """The spec in `data`, which is the YAML of the file `path` with every value as it was typed."""
     if not isinstance(data, dict):
         raise UsageError(f"{path}: expected a mapping with keys such as `gpus:` and `minimum:`.")
     units = _read_minimums(data["minimum"], path) if isinstance(data.get("minimum"), dict) else {}

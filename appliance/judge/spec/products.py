@@ -73,7 +73,7 @@ def product_name(text: str) -> ProductName:
 
 
 def is_model(gpu: Device, driver_name: str | None, ordered: str) -> bool | None:
-    """None if the card does not say what it is, or the order does not say which card it means."""
+    """Whether a card is the ordered model. None if the card, or the order, does not say which it is."""
     card = None if gpu.partition == "vgpu" else card_of(gpu)
     names = [name for name in (driver_name, card and card.name) if name]
     if not names:

@@ -58,7 +58,7 @@ class Quantity(NamedTuple):
 
 
 def quantity(text: str, before: str = "") -> Quantity:
-    """`before` is a word that may come first, such as the Gen of Gen5."""
+    """The number and unit in a text. `before` is a word that may come first, such as the Gen of Gen5."""
     if digits := re.search(r"[\d.,]*\d", text):
         refuse_ambiguous(digits[0])
     found = QUANTITY.fullmatch(" ".join(text.split()))
@@ -76,7 +76,7 @@ def whole_number(text: str, before: str = "") -> int:
 
 
 def in_unit(typed: Quantity, unit: str) -> float:
-    """A number with no unit is in `unit` already."""
+    """A typed quantity in `unit`. A number with no unit is in it already."""
     word = PER_SECOND.sub("/s", typed.unit.lower())
     counted = {
         prefix + gap + rest: Decimal(1000) ** THOUSANDS[prefix]

@@ -261,7 +261,7 @@ def _gib(mib: int | None) -> float | None:
 
 
 def _rounded_down(value: float) -> float:
-    """To three significant digits."""
+    """The value, rounded down to three significant digits."""
     exponent = math.floor(math.log10(value)) - 2
     digits = math.floor(value / 10**exponent)
     return digits * 10**exponent if exponent >= 0 else float(f"{digits}e{exponent}")

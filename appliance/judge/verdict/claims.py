@@ -121,7 +121,7 @@ def _logged(run: ClaimEvidence) -> list[KernelLine]:
 
 
 def _kernel_lines(finding: Finding, run: ClaimEvidence) -> list[KernelLine] | None:
-    """A GPU's claim leaves out what is about the other GPUs, and keeps what is about none, as an SXid is."""
+    """The kernel's lines for a claim. Those about other GPUs are left out, and those about none kept."""
     if not any(segment.kernel_log for segment in run.health):
         return None
     machine, own = run.machine, finding.gpu.pci_address if finding.gpu else None
@@ -137,7 +137,7 @@ def _kernel_lines(finding: Finding, run: ClaimEvidence) -> list[KernelLine] | No
 
 
 def _counters(finding: Finding, gpus: Sequence[Device], run: ClaimEvidence) -> Iterator[ClaimedCounter]:
-    """All of one GPU's or one port's. Of a larger component, those that changed."""
+    """The counters for a claim: all of one GPU's or port's, or those of a larger component that changed."""
     for number, segment in enumerate(run.health, 1):
         snapshots = segment.before, segment.after
         parts: list[tuple[int | None, str | None, list[dict[str, Count]]]] = [
@@ -172,7 +172,7 @@ def _of_port(port: Port | None) -> dict[str, Count]:
 
 
 def _failing_row(finding: Finding, rows: Sequence[str], run: ClaimEvidence) -> ClaimedRow | None:
-    """A wrong result may be an older run's, and then this run's row does not show it."""
+    """The row that shows the fault in this run. There is none for an older run's wrong result."""
     carried = {one.row for one in finding.checks if one.name == wrong_result.name}
     briefs = (run.rows[row] for row in rows if row in run.rows)
     row = next((one.claimed for one in briefs if one.failed or one.claimed.name not in carried), None)
