@@ -36,6 +36,10 @@ skipped if it does not fit at batch 1, or if its batch is fixed or comes from `-
 A real GPU needs somewhat more, for the allocator's gaps and cuDNN's workspaces. If it runs out of memory
 all the same, the row is [halved again or skipped](measuring.md#skipped-and-failed-rows).
 
+One real figure is at hand to hold these against. milabench's `convnext_large-fp32` at batch 128 filled 44.4
+GiB of an L40S ([mila-iqia/milabench](https://github.com/mila-iqia/milabench), April 2025). With CUDA's
+0.5 GiB and the driver's 0.6, this page gives the same.
+
 Each row is measured at its own batch, and at halves of it down to 8 GiB. A job whose ranks share a model or
 a batch is measured on 1, 2, 4 and 8 GPUs. Between and beyond those points, memory is taken to be linear in
 the batch and in one rank's share.

@@ -17,6 +17,7 @@ class WarningCode(StrEnum):
     IDLE_DEVICES = "idle-devices"
     KERNEL_FALLBACK = "kernel-fallback"
     LOADER_BOUND = "loader-bound"
+    MEMORY_TIGHT = "memory-tight"
     MISLABELLED_BATCH = "mislabelled-batch"
     MISSING_FILE = "missing-file"
     NOT_CAPTURED = "not-captured"
@@ -49,6 +50,7 @@ NEXT_STEP: dict[str, str] = {
     WarningCode.HOST_BOUND: "The GPU waited for the CPU, so the figure says more about the CPU.",
     WarningCode.IDLE_DEVICES: "To use every device, give a batch of at least one item for each.",
     WarningCode.KERNEL_FALLBACK: "The figure may be low. If other GPUs of its kind differ, check this one.",
+    WarningCode.MEMORY_TIGHT: "The figure may be low. Try a smaller batch, or more GPUs for a sharded job.",
     WarningCode.MISLABELLED_BATCH: "Do not read it as the throughput at that batch size.",
     WarningCode.MISSING_FILE: "The score and the failure rate may be too low; ask for the whole folder.",
     WarningCode.LOADER_BOUND: "The figure reflects the CPUs; give the run more of them.",

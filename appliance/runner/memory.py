@@ -1,5 +1,6 @@
 """The memory that a benchmark needs, and the largest batch at which it fits these devices."""
 
+import math
 from typing import NamedTuple
 
 from appliance.catalog.footprints import footprint_of
@@ -12,6 +13,7 @@ from appliance.runner.devices import DeviceSet
 UNSHARDED_BYTES = {"zero1": 4, "zero2": 2, "zero3": 0, "fsdp": 0, "fsdp-offload": 0, "tensor": 0}
 BESIDE_A_CACHE_MIB = 1024  # a prefill's activations
 CONTEXT_MIB = 512  # of a GPU's memory, which CUDA or ROCm keeps for itself
+NEARLY_FULL = 0.9  # of a GPU's memory. Above this, the allocator's gaps decide whether a row fits.
 
 
 class Shortage(NamedTuple):
@@ -55,6 +57,12 @@ def shortage(benchmark: Benchmark, rig: DeviceSet, ranks: int, *, compile: bool)
     return next(
         (Shortage(name, need, have) for name, need, have in places if have is not None and need > have), None
     )
+
+
+def nearly_fills(benchmark: Benchmark, rig: DeviceSet, ranks: int) -> bool:
+    """Whether the benchmark may not fit even at batch 1."""
+    need_mib, _ = memory_need_mib(benchmark.model_copy(update={"batch_size": 1}), ranks)
+    return any(need_mib > NEARLY_FULL * (seat.probed.memory_mib or math.inf) for seat in rig.seats)
 
 
 def fitting_batch(benchmark: Benchmark, rig: DeviceSet, ranks: int, *, compile: bool) -> Benchmark:

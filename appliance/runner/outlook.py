@@ -19,7 +19,7 @@ class Outlook(NamedTuple):
     skip: Skip | None
     smaller: SmallerBatch | None
     precision: str | None
-    memory_mib: float  # that its own batch needs on each GPU; 0 if unknown
+    memory_mib: float  # that it needs on each GPU, at the batch that it would get; 0 if unknown
 
 
 def listed_gpus() -> DeviceSet | None:
@@ -41,9 +41,11 @@ def _as_probed(gpu: Device, hidden_mib: int) -> Probed:
 
 def outlook(benchmark: Benchmark, gpus: DeviceSet) -> Outlook:
     skip = why_skipped(benchmark, gpus)
+    if smaller := None if skip else smaller_batch(benchmark, gpus):
+        benchmark = benchmark.model_copy(update={"batch_size": smaller.batch_size})
     return Outlook(
         skip=skip,
-        smaller=None if skip else smaller_batch(benchmark, gpus),
+        smaller=smaller,
         precision=None if skip else precision_for(benchmark, gpus),
         memory_mib=memory_need_mib(benchmark, ranks_of(benchmark, gpus))[0],
     )

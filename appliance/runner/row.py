@@ -20,6 +20,7 @@ from appliance.runner.cluster import NodeLostError
 from appliance.runner.fit import Skip
 from appliance.runner.launch import Worker, watch
 from appliance.runner.log import KEPT_BYTES
+from appliance.runner.memory import nearly_fills
 from appliance.runner.nodes import Fleet
 from appliance.runner.plan import Job, Plan
 from appliance.runner.pool import Pool
@@ -253,8 +254,11 @@ class RowRunner:
             }
         )
         row = fill_row(asked, self._traces, self._rig.label)
-        if benchmark.fixed_batch and never_fitted(self._traces):
-            reason = f"batch {benchmark.batch_size} does not fit: out of memory"
+        ranks = self._starter.nodes * len(self._starter.seats) if benchmark.plan != "each" else 1
+        if never_fitted(self._traces) and (
+            benchmark.fixed_batch or nearly_fills(benchmark, self._rig, ranks)
+        ):
+            reason = f"batch {self._batch_size} does not fit: out of memory"
             return _skipped(asked, Skip("batch-does-not-fit", reason))
         if lacked_shared_memory(self._traces):
             return _skipped(asked, Skip("too-little-shm", row.reason or ""))

@@ -223,6 +223,11 @@ def reset_peak_memory(device: torch.device) -> None:
         torch.cuda.reset_peak_memory_stats(device)
 
 
+def allocator_retries(device: torch.device) -> int:
+    """How often torch has run short of memory, waited for the GPU, and emptied its cache to try again."""
+    return torch.cuda.memory_stats(device).get("num_alloc_retries", 0) if device.type == "cuda" else 0
+
+
 def memory_use(device: torch.device) -> dict[str, float | None]:
     if device.type != "cuda":
         return {"peak_memory_mib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}

@@ -16,6 +16,7 @@ from appliance.protocol import Finished, Measure, Sampled
 from appliance.results.model import Digests, RowFinding
 from appliance.results.trace import Facts, Rate, Sample
 from appliance.results.warnings import WarningCode, finding_keys
+from appliance.words import counted
 from appliance.worker import device as devices
 from appliance.worker.cases import measure_case
 from appliance.worker.channel import Channel
@@ -61,7 +62,11 @@ def measure(task: Measure, channel: Channel) -> None:
         channel.listen()
         return pacer.next(go=channel.go, stop=channel.stop)
 
+    retries_before = 0
+
     def begin() -> None:
+        nonlocal retries_before
+        retries_before = devices.allocator_retries(timed_on)
         devices.reset_peak_memory(timed_on)
         for watcher in ctx.watchers:
             watcher.begin()
@@ -75,6 +80,9 @@ def measure(task: Measure, channel: Channel) -> None:
     digests = partial(digests_of, ctx.record, timed_on)
     _step(sampler, pacer, channel, decide, begin, digests, rests=bool(benchmark.pulse_hz))
     memory = devices.memory_use(timed_on) if timed_on == ctx.device else {}
+    if retries := devices.allocator_retries(timed_on) - retries_before:
+        evidence = f"memory ran short {counted(retries, 'time')} while timed, and the host waited for the GPU"
+        ctx.record.findings.append(WarningCode.MEMORY_TIGHT.found(evidence))
     for watcher in ctx.watchers:
         watcher.end()
     cases = [measure_case(case, team, mark, benchmark.timing.sample_s, pauses) for case in ctx.cases]

@@ -77,8 +77,8 @@ def test_keys_that_do_not_go_together(tmp_path, entry, words):
         ("llm-full-mp-gpus", 8, 0, 65.7),
     ],
 )
-def test_the_memory_that_a_rank_needs(name, ranks, device_gib, host_gib):
-    need = memory_need_mib(CATALOG.benchmark(name, "full"), ranks)
+def test_the_least_memory_that_a_rank_needs(name, ranks, device_gib, host_gib):
+    need = memory_need_mib(CATALOG.benchmark(name, "full"), ranks, measured=False)
     assert [round(mib / 1024, 1) for mib in need] == [device_gib, host_gib]
 
 

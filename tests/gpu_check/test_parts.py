@@ -71,7 +71,7 @@ def test_two_nodes_share_one_card_under_different_host_ids(tmp_path, monkeypatch
     space.run = lambda *started: commands.extend(started) or [0, 0]
     space.result = lambda _: result(*(row(name, transports=[transport]) for name in names))
     assert loopback.nodes_part(space) == passed
-    assert too_large == ["pretrain-8b-multinode", "opt-6_7b-multinode"]
+    assert too_large == ["pretrain-8b-multinode", "diffusion-nodes", "opt-6_7b-multinode"]
     assert len({command.env["NCCL_HOSTID"] for command in commands}) == 2
     assert all("--size full" in (line := " ".join(c.arguments)) and "--gpus 1 " in line for c in commands)
 

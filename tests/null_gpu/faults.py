@@ -1,6 +1,7 @@
 """What a rehearsal holds against a row: its result, beside what the null GPU saw its workers do."""
 
 from appliance.results.warnings import WarningCode
+from appliance.runner.memory import NEARLY_FULL
 from tests.null_gpu.known import is_known_wait
 
 FALLBACKS = (WarningCode.NOT_CAPTURED, WarningCode.NOT_COMPILED, WarningCode.KERNEL_FALLBACK)
@@ -11,8 +12,13 @@ MEMORY_TOLERANCE = 0.1
 WORKSPACES_MIB = 100  # cuBLAS's differ from card to card, which shows in a small row
 
 
-def row_faults(row, expected, records):
+def row_faults(row, expected, records, card_mib):
     """`expected` is what `bench list --json` said would happen. `records` are those of the row's workers."""
+    ran_out = row.skip_code == "batch-does-not-fit" or (
+        row.status == "ok" and row.batch_size != expected["batch_size"]
+    )
+    if ran_out and (expected["memory_mib"] or 0) > NEARLY_FULL * card_mib:
+        return
     if row.status != "ok":
         yield f"{row.status}: {row.reason}"
         return
@@ -44,6 +50,8 @@ def _unrecorded_fallbacks(row, record):
 
     if not record.kernels:
         yield "its timed steps ran nothing on the GPU"
+    if record.allocator_retries and not row.has_finding(WarningCode.MEMORY_TIGHT):
+        yield "the allocator ran short in a timed step, and the row does not say so"
     if row.compiled and not ran("triton_"):
         yield "it says that it was compiled, and ran no compiled kernel"
     if row.captured and "graph" not in record.kernels:

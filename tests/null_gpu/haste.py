@@ -16,6 +16,9 @@ def preload_the_compiler():
     """Every worker that compiles would import Inductor and hash its sources. Here, that is done once."""
     for module in ("compile_fx", "codegen.triton", "fx_passes.post_grad", "runtime.triton_heuristics"):
         importlib.import_module(f"torch._inductor.{module}")
+    importlib.import_module(
+        "torch._inductor.config"
+    ).triton.autotune_pointwise = False  # times mean nothing here
     importlib.import_module("torch._inductor.codecache").torch_key()
     importlib.import_module("triton.runtime.cache").triton_key()
 

@@ -20,12 +20,13 @@ def run(config, ctx):
         "other-precision": lambda: x.float() @ x.float(),
         "unfused-attention": lambda: F.scaled_dot_product_attention(*[x.double()] * 3) @ (x @ x).double(),
         "crashes": lambda: x + torch.ones(64),
+        "thrashes": lambda: (x @ x, [len(x.new_empty(n << 30)) for n in (12, 13)], torch.cuda.empty_cache()),
         "too-large": lambda: x.new_empty(1 << 40),
     }
     if config.fault == "not-captured":
         step = captured(ctx, steps["reads-a-value"])
     elif config.fault == "not-compiled":
-        step = compiled(ctx, lambda: print(x @ x))
+        step = compiled(ctx, lambda: (torch._dynamo.graph_break(), x @ x))
     else:
         step = steps[config.fault]
     ctx.record.captured |= config.fault == "other-precision"

@@ -12,12 +12,12 @@ import torch
 
 from appliance.hardware.sysfs import MIB
 from appliance.worker import main, measure, sampler
-from appliance.worker.device import reset_peak_memory
+from appliance.worker.device import allocator_retries, reset_peak_memory
 from tests.null_gpu import device
 from tests.null_gpu.cards import ROOT
 from tests.null_gpu.record import FOLDER_VARIABLE, WorkerRecord
 
-FULL_ALLOCATOR = "the allocator, which ran short and freed its cache"
+GPU = torch.device("cuda")
 
 
 class Observer:
@@ -31,10 +31,11 @@ class Observer:
 
     @contextmanager
     def watching_for_waits(self):
-        waits, retries = Counter(self.record.waits), _retries()
+        waits, retries = Counter(self.record.waits), allocator_retries(GPU)
         with device.on_wait(lambda: waits.update([_place_in_the_code()])):
             yield
-        self.record.waits = dict(waits + Counter({FULL_ALLOCATOR: _retries() - retries}))
+        self.record.waits = dict(waits)
+        self.record.allocator_retries += allocator_retries(GPU) - retries
 
     @contextmanager
     def counting(self, steps):
@@ -51,10 +52,6 @@ class Observer:
         return softmax._op_dk(torch._C.DispatchKey.CompositeExplicitAutograd, *arguments, **options)
 
 
-def _retries():
-    return torch.cuda.memory_stats().get("num_alloc_retries", 0)
-
-
 def _place_in_the_code():
     """The innermost function that is not plumbing, as `file:function`. For a backward pass, its caller."""
     frames = traceback.extract_stack(sys._current_frames()[threading.main_thread().ident])
@@ -64,9 +61,7 @@ def _place_in_the_code():
 
 
 def _is_plumbing(file):
-    return (
-        Path(file).parent == Path(__file__).parent or "/torch/cuda/" in file or file.endswith("/_tensor.py")
-    )
+    return file == __file__ or "/torch/cuda/" in file or file.endswith("/_tensor.py")
 
 
 def install():

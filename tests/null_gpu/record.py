@@ -14,4 +14,5 @@ class WorkerRecord(BaseModel):
     launches: int = 0  # in those steps
     kernels: dict[str, int] = {}  # that ran in them
     waits: dict[str, int] = {}  # of the host for the device in any timed step, by where in the code
+    allocator_retries: int = 0  # in those steps; each is a wait too
     unfused_attention: bool = False  # torch's last resort ran, which holds every score in memory

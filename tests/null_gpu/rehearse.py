@@ -18,13 +18,14 @@ from appliance.catalog.select import select
 from appliance.cluster_key import KEY_VARIABLE, new_key
 from appliance.judge.model import EXIT_CODES
 from appliance.results.store import load_result
+from appliance.runner.memory import NEARLY_FULL
 from tests.null_gpu.cards import BUILD, CARDS, null_gpu_env
 from tests.null_gpu.faults import row_faults
 from tests.null_gpu.known import CANNOT_RUN, reason_in
 from tests.null_gpu.record import FOLDER_VARIABLE, WorkerRecord
 
 SUITES = ("llm", "standard", "classic", "qualify")
-JOB_SIZES = (2, 4, 8)  # a job runs on the fewest GPUs that it fits
+JOB_SIZES = (2, 4, 8)  # a job runs on the fewest GPUs that it fits with room to spare
 BENCH = (sys.executable, "-m", "appliance")
 BRIEFLY = ("--device", "cuda", "--config", Path(__file__).with_name("brief.yaml"), "--duration", "0.001")
 RUNS = BUILD.parent / "rehearsal"
@@ -60,8 +61,10 @@ def plan(card, wanted):
         # A job over two nodes needs as much as its twin on one, which `bench list` can judge.
         twin = name if entry.plan != "nodes" else _twin_on_one_node(catalog, name)
         sizes = (1,) if entry.plan == "each" else JOB_SIZES
-        gpus = next((size for size in sizes if not outlooks[size][twin]["skip"]), sizes[-1])
-        expected = outlooks[gpus][twin] | ({} if twin == name else {"memory_mib": None})
+        gpus = next((size for size in sizes if _has_room(outlooks[size][twin], CARDS[card])), sizes[-1])
+        expected = outlooks[gpus][twin]
+        if catalog.entries[twin].params != entry.params:
+            expected = expected | {"memory_mib": None}
         if reason := reason_in(CANNOT_RUN, name) or expected["skip"]:
             left_out[name] = reason
         elif entry.plan == "each":
@@ -70,6 +73,10 @@ def plan(card, wanted):
         else:
             launches[Launch(card, None, gpus, 2 if entry.plan == "nodes" else 1)][name] = expected
     return launches, left_out
+
+
+def _has_room(expected, card):
+    return not expected["skip"] and (expected["memory_mib"] or 0) <= NEARLY_FULL * card.memory_mib
 
 
 def _twin_on_one_node(catalog, name):
@@ -102,7 +109,8 @@ def run(launch, expected):
         for name, own in expected.items():
             found = ["it did not run"]
             if name in rows:
-                found = row_faults(rows[name], own, [record for record in records if record.row == name])
+                workers = [record for record in records if record.row == name]
+                found = row_faults(rows[name], own, workers, CARDS[launch.card].memory_mib)
             faults += [f"{launch.card}: {name}: {fault}" for fault in found]
     return faults
 
@@ -145,6 +153,7 @@ def main():
         launches |= own
         for name, reason in left_out.items():
             print(f"{card}: {name} is left out: {reason}")
+    launches = dict(sorted(launches.items(), key=lambda one: -one[0].gpus * len(one[1])))  # the longest first
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         faults = [fault for found in pool.map(run, launches, launches.values()) for fault in found]
     count = sum(map(len, launches.values()))

@@ -28,9 +28,10 @@ FAULTS = {
     "other-precision": ["it says that it was captured, and launched no graph", "it says bf16, and ran no"],
     "unfused-attention": ["attention fell back"],
     "not-captured": ["not-captured: capture failed", "the host waits"],
-    "not-compiled": ["not-compiled: compiling failed", "the host waits"],
-    "crashes": ["failed: GPU 0, GPU 1: RuntimeError: Expected all tensors to be on the same device"],
-    "too-large": ["failed: GPU 0"],
+    "not-compiled": ["not-compiled: compiling failed"],
+    "crashes": ["failed: RuntimeError: Expected all tensors to be on the same device"],
+    "thrashes": [],  # the row says so
+    "too-large": ["failed: OutOfMemoryError: CUDA out of memory"],
 }
 
 
@@ -59,8 +60,13 @@ def test_each_kind_of_fault_is_found(rehearsed, name):
     result, records = rehearsed
     [row] = [row for row in result.rows if row.name == name]
     own = [record for record in records if record.row == name]
-    found = list(row_faults(row, {"batch_size": None, "memory_mib": None}, own))
+    found = list(row_faults(row, {"batch_size": None, "memory_mib": None}, own, CARDS["l40s"].memory_mib))
     assert len(found) == len(FAULTS[name]) and all(map(str.startswith, found, FAULTS[name])), found
+
+
+@pytest.mark.slow
+def test_a_row_that_empties_the_allocators_cache_says_so(rehearsed):
+    assert [row.name for row in rehearsed[0].rows if row.has_finding("memory-tight")] == ["thrashes"]
 
 
 @pytest.mark.slow
@@ -93,6 +99,13 @@ def test_a_dry_run_shows_the_smaller_batch_and_a_chosen_batch_is_never_cut(tmp_p
 
     assert planned()["batch_size"] == 16
     assert planned("--batch-size", 48)["skip"].startswith("batch 48 needs 35.")
+
+
+@pytest.mark.slow
+def test_a_job_that_nearly_fills_its_cards_and_runs_out_is_skipped(tmp_path):
+    flags = "--config", HERE / "brief.yaml", "--duration", 0.001, "--run-name", "run"
+    done = bench(tmp_path, "run", "--select", "opt-6_7b", *flags, env=null_gpu_env(CARDS["h100"], 2))
+    assert (done.code, done.rows["opt-6_7b"]["skip_code"]) == (0, "batch-does-not-fit")
 
 
 def test_every_row_has_a_footprint_and_none_is_left_over():

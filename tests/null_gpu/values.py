@@ -5,6 +5,7 @@ from functools import wraps
 
 import torch
 import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 from torchvision.models.regnet import BlockParams
@@ -43,11 +44,26 @@ def install():
     # RegNet works out the widths of its stages with tensors.
     BlockParams.from_init_params = on_the_host(BlockParams.from_init_params)
     dist.all_gather_object = _gather_copies
+    DistributedDataParallel._pre_forward = _after_nccl_lets_go(DistributedDataParallel._pre_forward)
     # The scale reads as zero, as if every update had overflowed.
     LossScaler._skipped = lambda *_: 0
     # A final check still runs, since it can crash or run out of memory. What it finds means nothing.
     check_at_end = Context.check_at_end
     Context.check_at_end = lambda ctx, check: check_at_end(ctx, _without_a_verdict(check))
+
+
+def _after_nccl_lets_go(pre_forward):
+    """DDP makes new buckets in its second step. NCCL's watchdog frees the old ones within 0.1 s.
+
+    A step here can be shorter than that. Without this wait, the peak would hold both sets by chance.
+    """
+
+    def call(model, *arguments, **options):
+        if not model._has_rebuilt_buckets:
+            model.process_group._get_backend(torch.device("cuda"))._wait_for_pending_works()
+        return pre_forward(model, *arguments, **options)
+
+    return call
 
 
 def _gather_copies(gathered, own):

@@ -13,13 +13,14 @@ from tests.support.results import result, row
 
 CATALOG = load_catalog()
 SUITE = [name for name in CATALOG.suites["llm"] if name != "pretrain-8b-multinode"]
-SMALL = {"attention", "serve-8b-c1", "serve-8b-c8", "serve-8b-fp8-c1", "serve-8b-fp8-c32"}
+SMALL = {name for name in SUITE if "-1b" in name}
+SMALL |= {"attention", "serve-8b-c1", "serve-8b-c8", "serve-8b-fp8-c1", "serve-8b-fp8-c32"}
 MIDDLE = SMALL | {
     "serve-8b-c32",
     "serve-8b-fp8-c128",
     "serve-8b-long-c16",
-    "pretrain-8b-slice",
     "pretrain-8b-slice-fp8",
+    "pretrain-moe-slice",
 }
 SEVENTY = {"serve-70b-c1", "serve-70b-c32"}
 
@@ -27,10 +28,10 @@ SEVENTY = {"serve-70b-c1", "serve-70b-c32"}
 @pytest.mark.parametrize(
     ("memory_mib", "count", "fitting"),
     [
-        (24564, 1, SMALL),
+        (24064, 1, SMALL),
         (45589, 1, MIDDLE),
         (81080, 1, set(SUITE) - SEVENTY - {"serve-8b-c256", "pretrain-8b"}),
-        (81080, 2, set(SUITE) - {"serve-8b-c256"}),
+        (81080, 2, set(SUITE) - {"serve-8b-c256", "pretrain-8b"}),
         (81080, 3, set(SUITE) - SEVENTY - {"serve-8b-c256"}),
         (143156, 1, set(SUITE) - {"serve-70b-c32"}),
     ],

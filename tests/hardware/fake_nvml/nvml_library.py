@@ -113,7 +113,8 @@ class Driver:
             return argument
         if hasattr(argument, "_obj"):  # from byref
             return argument._obj
-        return operator.index(getattr(argument, "value", argument))
+        value = getattr(argument, "value", argument)
+        return value if isinstance(value, bytes) else operator.index(value)
 
     def _hand_out(self, thing, handle):
         address = next(_addresses)
@@ -141,6 +142,12 @@ class Driver:
         card = _pick(self._machine["cards"], index)
         _check(card, "nvmlDeviceGetHandleByIndex_v2")
         self._hand_out(card, handle)
+
+    def nvmlDeviceGetHandleByUUID(self, uuid, handle):
+        found = [card for card in self._machine["cards"] if card["uuid"] == uuid.decode()]
+        if not found:
+            raise Refusal(NOT_FOUND)
+        self._hand_out(found[0], handle)
 
     def nvmlDeviceGetMigDeviceHandleByIndex(self, card, index, handle):
         slices = _known(card.get("slices"))

@@ -10,7 +10,8 @@
 namespace null_gpu {
 namespace {
 
-constexpr float KERNEL_MS = 1;
+constexpr long KERNEL_US = 1000;
+constexpr long EVENT_US = 10;  // so that a step with no kernel ends too
 
 using Counts = std::map<std::string, long>;
 
@@ -23,14 +24,14 @@ struct Capture {
 };
 
 struct Event {
-    long kernels_before = 0;
+    long time_us = 0;
     unsigned long long capture_id = 0;
     bool known_to_have_passed = false;
 };
 
 struct Queue {
     long launches = 0;  // calls by the host. A whole graph is one.
-    long kernels = 0;
+    long clock_us = 0;
     Counts ran;
     Capture capture;
     void (*on_wait)() = nullptr;
@@ -47,7 +48,7 @@ cudaError_t spoil_capture(cudaError_t error) {
 
 void count(const std::string& name, long times) {
     the<Queue>().ran[name] += times;
-    the<Queue>().kernels += times;
+    the<Queue>().clock_us += times * KERNEL_US;
 }
 
 }  // namespace
@@ -141,7 +142,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     Lock lock(mutex());
-    *reinterpret_cast<Event*>(event) = {the<Queue>().kernels, is_captured(stream) ? capture().id : 0};
+    *reinterpret_cast<Event*>(event) = {the<Queue>().clock_us += EVENT_US, is_captured(stream) ? capture().id : 0};
     return cudaSuccess;
 }
 
@@ -150,7 +151,7 @@ cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, uns
 }
 
 cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t end) {
-    *ms = KERNEL_MS * (reinterpret_cast<Event*>(end)->kernels_before - reinterpret_cast<Event*>(start)->kernels_before);
+    *ms = (reinterpret_cast<Event*>(end)->time_us - reinterpret_cast<Event*>(start)->time_us) / 1000.0;
     return cudaSuccess;
 }
 
