@@ -203,7 +203,7 @@ def _show(
 
         write(target, verdict_junit(verdict))
     else:
-        write_pages(target, form, verdict_page(verdict, runs, verbose=verbose and form == "table"))
+        write_pages(target, form, verdict_page(verdict, runs, verbose=verbose))
 
 
 def _keep(verdict: "Verdict", folder: Path) -> None:

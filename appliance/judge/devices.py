@@ -8,6 +8,7 @@ from appliance.judge.evidence import NodeEvidence, bare_result, stated_nodes
 from appliance.judge.rules.limits import rates, with_peers
 from appliance.judge.rules.rates import spread_in
 from appliance.judge.spec.model import SPREAD_PCT, Spec
+from appliance.judge.standard import is_host_copy
 from appliance.results.model import Row
 
 SLOW_PCT = SPREAD_PCT
@@ -28,7 +29,8 @@ def standings(row: Row, gpus: Sequence[Device] = (), rows: Sequence[Row] = ()) -
     """
     if row.plan != "each":
         return {}
-    [node] = stated_nodes(bare_result(Machine(gpus=list(gpus)), rows=[*rows, row]))
+    context = rows if is_host_copy(row) else ()
+    [node] = stated_nodes(bare_result(Machine(gpus=list(gpus)), rows=[*context, row]))
     failed = {worker.device for worker in row.devices if worker.status == "failed"}
     ratios, slow = {gpu.index: ratio for gpu, ratio in peer_ratios(node, row)}, slow_devices(node, row)
     found = {device: Standing(None) for device in sorted({worker.device for worker in row.devices})}

@@ -100,7 +100,7 @@ def test_what_a_run_shows(show, pages):
         "Temp",
     ):
         assert words in captions
-    assert page.inner_text("#failures pre").split("\n")[-2] == "line 199 of the log"
+    assert page.inner_text("#failures pre").split("\n")[-1] == "line 199 of the log"
     assert page.inner_text("#repeat pre") == "bench run --select 'net-*'"
     assert "J/item" in page.inner_text("#rows thead")
     assert "at a price of 50,000" in page.inner_text("#price")

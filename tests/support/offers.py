@@ -48,7 +48,7 @@ def curve(speed=1.0):
 def offer(name, *rows, gpus=8, used=None, size="full", pci_id=H100, other_nodes=(), **values):
     """`other_nodes` has the rows of each further node."""
     cards = [Device(kind="cuda", index=n, model="Made-up GPU", pci_id=pci_id) for n in range(used or gpus)]
-    bus = [BusGpu(address=f"0000:0{n}:00.0", pci_id=H100) for n in range(gpus)]
+    bus = [BusGpu(address=f"0000:0{n}:00.0", pci_id=H100, driver="nvidia") for n in range(gpus)]
     settings = Settings(
         device="cuda",
         devices=list(range(used or gpus)),

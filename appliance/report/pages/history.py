@@ -55,7 +55,7 @@ def history_page(
         intro=[
             *run_intro(latest),
             Prose(f"The latest of {len(runs)} runs." if latest.started else ""),
-            *(Prose(line, "warn") for line in left_out),
+            *(Notice("warn", line) for line in left_out),
         ],
         faults=faults[-1],
         name=f"{summary.hardware(latest)}: {latest.name}",

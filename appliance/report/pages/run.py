@@ -38,7 +38,7 @@ def run_page(
             Section("Needs attention", notices, "attention", is_answer=True),
             *run_sections(result, folder),
         ],
-        intro=[*run_intro(result), *(Prose(line, "warn") for line in left_out)],
+        intro=[*run_intro(result), *(Notice("warn", line) for line in left_out)],
         faults=faults,
         name=f"{summary.hardware(result)}: {result.name}",
     )

@@ -103,7 +103,7 @@ def _block(block: tree.Block, level: int) -> str:
         case tree.Bullets():
             return _tag("ul", (_tag("li", _text(item)) for item in block.items))
         case tree.Verbatim():
-            return _tag("pre", (f"{_text(line.expandtabs())}\n" for line in block.items))
+            return _tag("pre", "\n".join(_text(line.expandtabs()) for line in block.items))
         case Table():
             return _table(block)
         case tree.Charts():

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from appliance.judge.rules.unfinished import how_far
 from appliance.judge.standard import is_toy
@@ -26,7 +27,7 @@ MAX_IMPRECISE = 6  # lines of evidence; with more, the warning only names its ro
 
 def attention(result: Result) -> list[Block]:
     """The notices on a run, the gravest first. Those that are usual for tiny rows are detail."""
-    notices, usual = list(_unfinished(result)), list[Notice]()
+    notices, usual = list[Block](_unfinished(result)), list[Block]()
     for node in node_runs(result):
         where = "" if node.wrote_result else f"Node {node.rank}: "
         notices += [*_failures(node, where), *_warnings(node.stored_rows, where, usual=False)]
@@ -34,8 +35,8 @@ def attention(result: Result) -> list[Block]:
     if skipped := [row.name for row in result.rows if row.status == "skipped" and row.weight]:
         text = f"{some(skipped)}. Their weight still counts in the Score, which lowers it."
         notices.append(Notice("warn", f"{counted(len(skipped), 'row')} with weight did not run here.", text))
-    notices.sort(key=lambda notice: notice.tone != "bad")
-    return [*notices, Detail(Depth.FULL, lambda: usual)] if usual else [*notices]
+    notices.sort(key=lambda one: not (isinstance(one, Notice) and one.tone == "bad"))
+    return [*notices, Detail(Depth.FULL, lambda: usual)] if usual else notices
 
 
 def skipped_section(result: Result) -> Section:
@@ -67,7 +68,7 @@ def _failures(node: NodeRun, where: str) -> Iterator[Notice]:
         yield Notice("bad", f"Node {node.rank} did not finish.", "Some of its rows are missing.")
 
 
-def _warnings(rows: Sequence[Row], where: str, *, usual: bool) -> Iterator[Notice]:
+def _warnings(rows: Sequence[Row], where: str, *, usual: bool) -> Iterator[Block]:
     """A notice for each kind of warning: those that are usual for tiny rows, or the others."""
     kinds = defaultdict(list)
     for row in rows:
@@ -77,9 +78,11 @@ def _warnings(rows: Sequence[Row], where: str, *, usual: bool) -> Iterator[Notic
     for code, found in kinds.items():
         names, evidence = list(dict.fromkeys(name for name, _ in found)), _by_text(found)
         title, step = f"{where}{code} in {counted(len(names), 'row')}:", NEXT_STEP.get(code, "")
-        if code in IMPRECISE and len(evidence) > MAX_IMPRECISE:
-            evidence = [", ".join(names)]
-        yield Notice("bad" if code in GRAVE else "warn", title, step, evidence)
+        if code in IMPRECISE and len(evidence) > MAX_IMPRECISE:  # the full table has each row's warnings
+            few, every = (Notice("warn", title, step, [text]) for text in (some(names), ", ".join(names)))
+            yield Detail(Depth.FULL, partial(list, [few]), [every])
+        else:
+            yield Notice("bad" if code in GRAVE else "warn", title, step, evidence)
 
 
 def _by_text(pairs: Iterable[tuple[str, str]]) -> list[str]:

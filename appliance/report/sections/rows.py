@@ -20,10 +20,10 @@ PACE_LEGEND = "busy% is the time in which the GPU ran a kernel, and mfu% the mod
 
 def rows_section(result: Result, *, linked: bool) -> Section:
     """The main table. In brief, it leaves the rows of sweeps to their own tables."""
-    rows, machine = result.rows, result.machine
-    brief = rows_table([row for row in rows if not is_in_a_sweep(row)], machine)
-    brief = brief.without(*(column.heading for column in ROW_COLUMNS if not column.brief))
-    full = Detail(Depth.FULL, lambda: [rows_table(rows, machine, linked=linked)], [brief])
+    rows, table = result.rows, rows_table(result.rows, result.machine, linked=linked)
+    listed = [cells for row, cells in zip(rows, table.rows, strict=True) if not is_in_a_sweep(row)]
+    brief = Table(table.columns, listed).without(*(one.heading for one in ROW_COLUMNS if not one.brief))
+    full = Detail(Depth.FULL, lambda: [table], [brief])
     return Section("Rows", [full, *_legend(rows)] if rows else [Prose("None has run.")], "rows")
 
 
