@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pydantic import TypeAdapter
 
 from appliance.catalog.load import BUILT_IN
-from appliance.catalog.model import Benchmark, Section, fingerprint_of
+from appliance.catalog.model import Benchmark, YamlSection, fingerprint_of
 from appliance.catalog.yaml_file import read_yaml
 
 FILE = BUILT_IN / "footprints.yaml"
@@ -23,7 +23,7 @@ class FootprintPoint(NamedTuple):
     launches: int  # by the host, in one step
 
 
-class Footprint(Section):
+class Footprint(YamlSection):
     """The measurements of all rows that differ only in batch size and number of devices."""
 
     work: str  # their `work_key`

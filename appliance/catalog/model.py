@@ -32,11 +32,11 @@ Positive = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(ge=0), NoBool]
 
 
-class Section(BaseModel):
+class YamlSection(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
 
-class Timing(Section):
+class Timing(YamlSection):
     """When warm-up and measuring end. The defaults are those of full-size rows."""
 
     warmup_min_s: Annotated[float, Field(ge=0)] = 2.0
@@ -78,7 +78,7 @@ TINY_TIMING = Timing(
 )
 
 
-class Tiny(Section):
+class Tiny(YamlSection):
     """What changes in the tiny form: the same code with small shapes."""
 
     batch_size: Count | None = None
@@ -86,7 +86,7 @@ class Tiny(Section):
     timing: Timing = Timing()
 
 
-class Matrix(Section):
+class Matrix(YamlSection):
     """Values to expand one entry over. The name may place them, as in `bert-{precision}`."""
 
     precision: Annotated[list[PrecisionName], Field(min_length=1)] | None = None
@@ -95,7 +95,7 @@ class Matrix(Section):
     batch_size: Annotated[list[Count], Field(min_length=1)] | None = None
 
 
-class Entry(Section):
+class Entry(YamlSection):
     """A new benchmark needs `workload` and `unit`, or `like`. An override gives only what changes."""
 
     like: Name | None = None
@@ -166,7 +166,7 @@ class Entry(Section):
         return None
 
 
-class CatalogFile(Section):
+class CatalogFile(YamlSection):
     """A catalog: the built-in one, or the file given to `--config`."""
 
     benchmarks: dict[str, Entry] = {}
@@ -176,7 +176,7 @@ class CatalogFile(Section):
     """Limits for every benchmark."""
 
 
-class Benchmark(Section):
+class Benchmark(YamlSection):
     """An entry at one size, with nothing left to look up."""
 
     name: str

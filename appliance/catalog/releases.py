@@ -5,19 +5,19 @@ from functools import cache
 from pydantic import TypeAdapter
 
 from appliance.catalog.load import BUILT_IN, Catalog
-from appliance.catalog.model import Section
+from appliance.catalog.model import YamlSection
 
 FILE = BUILT_IN / "releases.json"
 
 
-class ReleasedRow(Section):
+class ReleasedRow(YamlSection):
     batch_size: int | None
     min_s: float
     full: list[str]  # the fingerprint of each definition that has gone out under this version
     tiny: list[str]
 
 
-class Release(Section):
+class Release(YamlSection):
     qualify: list[str]
     rows: dict[str, ReleasedRow]
 

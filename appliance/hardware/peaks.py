@@ -11,7 +11,7 @@ from appliance.hardware.model import Device, Record
 
 class Figure(NamedTuple):
     value: float
-    source: str  # a key of `Table.sources`
+    source: str  # a key of `CardTable.sources`
 
 
 class Card(Record, extra="forbid"):
@@ -30,14 +30,16 @@ class Card(Record, extra="forbid"):
     tolerated: tuple[list[str], str] | None = None
 
 
-class Table(Record):
+class CardTable(Record):
     sources: dict[str, str]
     cards: dict[str, Card]
 
 
 @cache
-def table() -> Table:
-    return Table.model_validate(yaml.load(Path(__file__).with_suffix(".yaml").read_bytes(), yaml.CSafeLoader))
+def table() -> CardTable:
+    return CardTable.model_validate(
+        yaml.load(Path(__file__).with_suffix(".yaml").read_bytes(), yaml.CSafeLoader)
+    )
 
 
 def card_of(gpu: Device) -> Card | None:

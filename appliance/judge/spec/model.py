@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr, Validation
 
 from appliance.catalog import model as catalog
 from appliance.catalog.load import load_catalog
-from appliance.catalog.model import MAX_COUNT, Name, Section
+from appliance.catalog.model import MAX_COUNT, Name, YamlSection
 from appliance.catalog.yaml_file import read_yaml
 from appliance.decimals import readings, unambiguous
 from appliance.errors import UsageError, explain, nearest
@@ -52,7 +52,7 @@ SPREAD_PCT = 10.0  # as in gpu-fryer. Sound cards of one model differ by a few p
 BASELINE_TOLERANCE_PCT = 10.0
 
 
-class Terms(Section):
+class Terms(YamlSection):
     model_config = ConfigDict(strict=True)
 
     @model_validator(mode="before")
