@@ -90,13 +90,12 @@ def _twin_on_one_node(catalog, name):
 
 
 def run(launch, expected):
-    """The launch's faults, each with its row."""
+    """Prints the launch's faults, and returns their number."""
     folder = RUNS / launch.name
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "workers").mkdir(parents=True)
     began_s = time.monotonic()
     codes = [node.wait() for node in _start_nodes(launch, list(expected), folder)]
-    print(f"{launch.name}: {len(expected)} rows in {time.monotonic() - began_s:.0f} s", flush=True)
     faults = []
     # The null GPU's rates mean nothing, so any verdict will do.
     if not set(codes) <= (set(EXIT_CODES.values()) if launch.suite == "qualify" else {0}):
@@ -112,7 +111,10 @@ def run(launch, expected):
                 workers = [record for record in records if record.row == name]
                 found = row_faults(rows[name], own, workers, CARDS[launch.card].memory_mib)
             faults += [f"{launch.card}: {name}: {fault}" for fault in found]
-    return faults
+    print(f"{launch.name}: {len(expected)} rows in {time.monotonic() - began_s:.0f} s", flush=True)
+    for fault in faults:
+        print(f"FAULT {fault}", flush=True)
+    return len(faults)
 
 
 def _start_nodes(launch, names, folder):
@@ -155,13 +157,9 @@ def main():
             print(f"{card}: {name} is left out: {reason}")
     launches = dict(sorted(launches.items(), key=lambda one: -one[0].gpus * len(one[1])))  # the longest first
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        faults = [fault for found in pool.map(run, launches, launches.values()) for fault in found]
+        faults = sum(pool.map(run, launches, launches.values()))
     count = sum(map(len, launches.values()))
-    print(
-        *faults,
-        f"{count} rows rehearsed in {time.monotonic() - began_s:.0f} s, with {len(faults)} faults.",
-        sep="\n",
-    )
+    print(f"{count} rows rehearsed in {time.monotonic() - began_s:.0f} s, with {faults} faults.")
     sys.exit(bool(faults))
 
 
