@@ -61,7 +61,7 @@ def plan(card, wanted):
         # A job over two nodes needs as much as its twin on one, which `bench list` can judge.
         twin = name if entry.plan != "nodes" else _twin_on_one_node(catalog, name)
         sizes = (1,) if entry.plan == "each" else JOB_SIZES
-        gpus = next((size for size in sizes if _has_room(outlooks[size][twin], CARDS[card])), sizes[-1])
+        gpus = min(sizes, key=lambda size: _crowding(outlooks[size][twin], CARDS[card]))
         expected = outlooks[gpus][twin]
         if catalog.entries[twin].params != entry.params:
             expected = expected | {"memory_mib": None}
@@ -75,8 +75,9 @@ def plan(card, wanted):
     return launches, left_out
 
 
-def _has_room(expected, card):
-    return not expected["skip"] and (expected["memory_mib"] or 0) <= NEARLY_FULL * card.memory_mib
+def _crowding(expected, card):
+    """Lowest for a row that fits with room to spare, and highest for one that is skipped."""
+    return bool(expected["skip"]), (expected["memory_mib"] or 0) > NEARLY_FULL * card.memory_mib
 
 
 def _twin_on_one_node(catalog, name):
