@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses logical --maxprocesses 4 --dist
 # Read by the scripts. Left empty, a suitable Python is looked for.
 export PYTHON
 
-VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"$$/\1/p' appliance/__init__.py)
+VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"$$/\1/p' appliance/version.py)
 VARIANT ?= cuda
 # What a tag starts with. The nightly build makes it nightly-<date>.
 RELEASE ?= $(VERSION)
@@ -25,7 +25,7 @@ NULL_GPU_SOURCES := $(wildcard tests/null_gpu/library/*)
 
 help:
 	@echo 'make run         install into .venv, then bench run $$(ARGS)'
-	@echo 'make test        all tests'
+	@echo 'make test        the tests; NIGHTLY=1 adds the slowest campaigns'
 	@echo 'make quick       the fast tests'
 	@echo 'make rehearse    full-size rows on a GPU that computes nothing; CARDS=h100 for one card'
 	@echo 'make footprints  measure the memory and launches of each row there, for the catalog'
@@ -51,10 +51,10 @@ run: install
 	@$(BIN)/bench run $(ARGS)
 
 test: null-gpu
-	$(PYTEST) $(ARGS)
+	$(PYTEST) $(if $(NIGHTLY),,-m "not nightly") $(ARGS)
 
 quick: install
-	$(PYTEST) -m "not slow and not container" $(ARGS)
+	$(PYTEST) -m "not slow and not nightly and not container" $(ARGS)
 
 rehearse: null-gpu
 	$(BIN)/python -m tests.null_gpu.rehearse $(CARDS) $(ARGS)

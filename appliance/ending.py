@@ -7,10 +7,11 @@ from typing import Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
-from appliance import __version__, streams
+from appliance import streams
 from appliance.errors import CRASHED, BenchError, Interrupted, NotReadyError
 from appliance.masking import masked_text
 from appliance.report.text import visible
+from appliance.version import __version__
 
 DECIDED = (0, 1, 4)  # the exit codes that say that the command did its work
 

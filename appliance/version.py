@@ -1,10 +1,12 @@
-"""Which commit of bench this is."""
+"""Which version and which commit of bench this is."""
 
 import contextlib
 import os
 import subprocess
 from functools import cache
 from pathlib import Path
+
+__version__ = "0.3.0"
 
 
 def commit() -> str | None:

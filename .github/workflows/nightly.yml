@@ -29,7 +29,7 @@ jobs:
   coverage:
     uses: ./.github/workflows/tests.yml
     with:
-      pytest-args: --cov --cov-config=.ci/coveragerc
+      pytest-args: -m '' --cov --cov-config=.ci/coveragerc
 
   rehearse:
     strategy:

@@ -18,7 +18,7 @@ jobs:
         name: The tag is the package's version
         run: |
           version=$(make version)
-          [ "v$version" = "$GITHUB_REF_NAME" ] || { echo "::error::appliance/__init__.py says $version."; exit 1; }
+          [ "v$version" = "$GITHUB_REF_NAME" ] || { echo "::error::appliance/version.py says $version."; exit 1; }
           echo "version=$version" >>"$GITHUB_OUTPUT"
 
   tests:

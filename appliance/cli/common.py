@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from appliance import __version__
 from appliance.decimals import refuse_ambiguous
+from appliance.version import __version__
 
 CHOOSING = "What to run"
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from docker.errors import APIError, NotFound
 from docker.utils import parse_repository_tag
 
-from appliance import __version__
 from appliance.errors import NotReadyError, UsageError
 from appliance.host import labels
 from appliance.host.engine import Engine, Json
 from appliance.host.output import HostOutput, size
 from appliance.host.problems import MAX_QUOTED, known, words
 from appliance.host.survey import Survey
+from appliance.version import __version__
 
 NAME = "bench"
 REFERENCE = r"[A-Za-z0-9\[][\w.:/@\[\]-]*"

@@ -11,7 +11,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from appliance import __version__
 from appliance.errors import UsageError
 from appliance.hardware.health import GpuHealth, Health, Port, Snapshot
 from appliance.hardware.model import Device, Machine, Telemetry
@@ -25,6 +24,7 @@ from appliance.results.score import failure_rate, total_score
 from appliance.results.store import load_result, load_traces, result_path
 from appliance.results.trace import Trace, Traces
 from appliance.results.warnings import WarningCode
+from appliance.version import __version__
 
 ROUNDING = 1e-6  # another machine's libraries may differ in the last digits
 BETWEEN_ROWS_S = 10.0  # at most

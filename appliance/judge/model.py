@@ -7,12 +7,11 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field, JsonValue
 
-from appliance import __version__
 from appliance.hardware.health import KernelLine
 from appliance.hardware.model import Board, Device
 from appliance.results.model import Part
 from appliance.results.search import UnreadRun
-from appliance.version import commit
+from appliance.version import __version__, commit
 
 Outcome = Literal["PASS", "FAIL", "INCONCLUSIVE"]
 Status = Literal["FAIL", "INCONCLUSIVE", "NOTE", "NOT_CHECKED", "PASS", "NOT_APPLICABLE"]  # gravest first

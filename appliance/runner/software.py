@@ -4,11 +4,10 @@ import platform
 import re
 from importlib import metadata
 
-from appliance import __version__
 from appliance.results.model import Software
 from appliance.runner.image import image_digest, image_kind
 from appliance.runner.pool import ServerHello
-from appliance.version import commit
+from appliance.version import __version__, commit
 
 # The packages that bear on a figure.
 RELEVANT = re.compile(

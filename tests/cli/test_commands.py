@@ -9,7 +9,8 @@ import jsonschema
 import pytest
 import yaml
 
-from appliance import __version__
+from appliance.catalog import footprints
+from appliance.version import __version__
 from tests.support.cli import ROOT, bench, read_result
 
 FIXTURES = sorted((Path(__file__).parents[1] / "fixtures").glob("format-*"))
@@ -50,7 +51,7 @@ def test_info(tmp_path):
 def test_the_schemas_accept_real_files(tmp_path):
     schemas = {kind: json.loads(bench(tmp_path, "schema", kind).out) for kind in ("result", "config")}
     jsonschema.validate(read_result(FIXTURES[-1]), schemas["result"])
-    for path in ROOT.glob("benchmarks/**/*.yaml"):
+    for path in set(ROOT.glob("benchmarks/**/*.yaml")) - {footprints.FILE}:
         jsonschema.validate(yaml.safe_load(path.read_text()), schemas["config"])
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"benchmarks": {"x": {"batchsize": 1}}}, schemas["config"])

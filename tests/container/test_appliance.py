@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from appliance import __version__
+from appliance.version import __version__
 
 pytestmark = pytest.mark.container
 

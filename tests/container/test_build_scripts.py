@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from appliance import __version__
+from appliance.version import __version__
 from scripts.image.install_torch import index_options
 from scripts.old_nightlies import old_nightlies
 

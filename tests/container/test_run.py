@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from appliance import __version__
 from appliance.catalog.load import load_catalog
+from appliance.version import __version__
 from tests.hardware.fakes import FAKE_NVML, Sysroot, h100, nvml_env
 
 pytestmark = pytest.mark.container

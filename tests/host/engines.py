@@ -19,7 +19,7 @@ from pathlib import Path
 import docker
 import pytest
 
-from appliance import __version__
+from appliance.version import __version__
 
 ROOT = Path(__file__).resolve().parents[2]
 IMAGE = f"bench:{__version__}-cuda"

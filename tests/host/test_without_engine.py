@@ -7,7 +7,6 @@ from unittest.mock import Mock
 
 import pytest
 
-from appliance import __version__
 from appliance.errors import NotReadyError, UsageError
 from appliance.host import devices, images
 from appliance.host.address import Address
@@ -19,6 +18,7 @@ from appliance.host.fleet import gravest
 from appliance.host.images import Choice
 from appliance.host.problems import NO_KFD, NO_TOOLKIT, known
 from appliance.host.survey import survey
+from appliance.version import __version__
 
 V100, H100, B200 = 0x1DB5, 0x2330, 0x2901
 

@@ -2,9 +2,9 @@
 
 import json
 
-from appliance import __version__
 from appliance.catalog.load import load_catalog
 from appliance.catalog.releases import FILE, Release, releases
+from appliance.version import __version__
 
 
 def recorded_with(catalog, version=__version__):

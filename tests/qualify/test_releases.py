@@ -2,10 +2,10 @@
 
 import pytest
 
-from appliance import __version__
 from appliance.catalog.load import load_catalog
 from appliance.catalog.releases import Release
 from appliance.judge import standard
+from appliance.version import __version__
 from tests.qualify.machines import SUITE, edit
 
 

@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime
 
-from appliance import __version__
 from appliance.hardware.model import Machine
 from appliance.results.model import Planned, Result, Row, Settings, Software
 from appliance.results.score import failure_rate, total_score
 from appliance.results.trace import Sample, Trace
+from appliance.version import __version__
 
 
 def row(name="row", **values):

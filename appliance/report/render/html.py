@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from pathlib import Path
 
-from appliance import __version__
 from appliance.report import document as tree
 from appliance.report.plot import Chart
 from appliance.report.table import Cell, Table
 from appliance.report.text import visible
+from appliance.version import __version__
 
 MIN_CONTENTS = 4  # sections, for a line of links to them
 MAX_LINES = 10  # of a notice; the others are folded

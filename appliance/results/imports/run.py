@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from appliance import __version__
 from appliance.hardware.model import Kind, Machine
 from appliance.results.model import Planned, Result, Row, Settings, Software, Source
 from appliance.results.score import failure_rate, total_score
+from appliance.version import __version__
 from appliance.words import some
 
 MAX_DEVICES = 1024
