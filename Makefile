@@ -71,10 +71,10 @@ $(NULL_GPU): $(NULL_GPU_SOURCES) requirements/cuda.txt | install
 	    $$(printf -- '-isystem %s ' .venv/lib/python*/site-packages/nvidia/*/include)
 
 measure: install
-	$(BIN)/python -m tests.measure $(ARGS)
+	$(BIN)/python -m scripts.measure $(ARGS)
 
 endurance: install
-	$(BIN)/python -m tests.endurance.campaign $(ARGS)
+	$(BIN)/python -m scripts.campaigns.endurance $(ARGS)
 
 lint: install
 	$(BIN)/ruff check

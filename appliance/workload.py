@@ -1,4 +1,4 @@
-"""All that a workload may use of bench. docs/workloads.md describes it.
+"""All that a workload may use of bench. docs/your-model.md describes it.
 
 A workload is a module with `run(config, ctx)`, a generator that builds its model and then yields one
 `Step` after another for ever, and an optional `Config`. The harness does the timing.

@@ -25,7 +25,7 @@ def shown(space: Workspace, name: str, *arguments: str) -> bool:
 
 
 def measurement(name: str) -> Callable[[Workspace], bool]:
-    return lambda space: shown(space, name.rpartition(":")[2], "tests.measure", name)
+    return lambda space: shown(space, name.rpartition(":")[2], "scripts.measure", name)
 
 
 def rows(space: Workspace) -> bool:

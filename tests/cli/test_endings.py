@@ -11,7 +11,7 @@ import pytest
 
 from appliance.cli.main import main as bench_main
 from appliance.host.cli import main as host_main
-from tests.qualify.machines import Machine, h100s
+from tests.fakes.machines import Machine, h100s
 from tests.support.cli import ROOT, Bench, bench, read_result, run, start_run, wait_until, write_config
 
 COMMAND = [sys.executable, "-m", "appliance"]

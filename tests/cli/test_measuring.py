@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from appliance.results.trace import Traces
-from tests.hardware.fakes import Sysroot, nvml_env
+from tests.fakes.hardware import Sysroot, nvml_env
 from tests.support.cli import bench, run, write_config
 
 

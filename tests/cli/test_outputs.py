@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from tests.fakes.machines import Machine, h100s
 from tests.qualify.conftest import command  # noqa: F401
-from tests.qualify.machines import Machine, h100s
 from tests.support.cli import ROOT
 
 COMMANDS = {

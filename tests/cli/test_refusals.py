@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.hardware.fakes import Sysroot, h100, nvml_env
+from tests.fakes.hardware import Sysroot, h100, nvml_env
 from tests.support.cli import bench, run, write_config
 
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.report.made_up import gpu_run, measured, save
+from tests.fakes.runs import gpu_run, measured, save
 from tests.support.cli import ROOT, bench
 
 REAL = ROOT / "tests/fixtures/format-1"

@@ -8,8 +8,8 @@ from appliance.catalog.load import load_catalog
 from appliance.cli.prices import read_prices
 from appliance.errors import UsageError
 from appliance.judge.spec.model import Spec, load_spec
+from tests.fakes.machines import h100s
 from tests.qualify.conftest import command, qualify, run_of  # noqa: F401
-from tests.qualify.machines import h100s
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 from appliance.catalog.load import load_catalog
 from appliance.version import __version__
-from tests.hardware.fakes import FAKE_NVML, Sysroot, h100, nvml_env
+from tests.fakes.hardware import FAKE_NVML, Sysroot, h100, nvml_env
 
 pytestmark = pytest.mark.container
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tests.endurance.campaign import episode
+from scripts.campaigns.endurance import episode
 
 LAUNCHES = [
     ["SIGSTOP to a worker", "a flooded log", "SIGKILL to the supervisor"],

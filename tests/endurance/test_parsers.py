@@ -32,14 +32,14 @@ from appliance.results.imports.load import read_runs
 from appliance.results.store import load_result
 from appliance.runner.scheduler import find_nodes
 from tests.endurance.damage import damaged, damaged_bytes, outcomes
-from tests.hardware.fakes import Sysroot
-from tests.host.engines import tar_of
+from tests.fakes.hardware import Sysroot
+from tests.fakes.machines import Machine, h100s, port
 from tests.imports.test_milabench_runs import poll, process
 from tests.imports.test_nccl import output
 from tests.imports.test_phoronix import COMPOSITE
 from tests.imports.test_tables import NEW, OLD, SYSTEM, TODAY
-from tests.qualify.machines import Machine, h100s, port
 from tests.support.cli import ROOT
+from tests.support.engines import tar_of
 from tests.support.pages import PRINTERS, run_as
 
 CONFIG = """\

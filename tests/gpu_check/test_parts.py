@@ -14,9 +14,9 @@ from scripts.gpu_check.queries import WatchedBinding, raw
 from scripts.gpu_check.sweep import plan_sweep
 from scripts.gpu_check.table import MILABENCH_H100, show_rows
 from scripts.gpu_check.workspace import GRACE_S, Workspace
-from tests.hardware.fakes import h100, install_nvml
+from tests.fakes.hardware import h100, install_nvml
+from tests.fakes.results import result, row
 from tests.support.cli import write_config
-from tests.support.results import result, row
 
 
 def test_the_usual_parts_each_fit_a_short_slot():

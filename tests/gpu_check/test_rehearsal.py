@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from scripts.gpu_check.__main__ import PARTS
-from tests.hardware.fakes import Sysroot, h100, nvml_env
+from tests.fakes.hardware import Sysroot, h100, nvml_env
 from tests.support.cli import MARK, QUIET_THREADS, ROOT, wait_until, write_config
 
 pytestmark = pytest.mark.slow

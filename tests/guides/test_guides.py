@@ -12,8 +12,8 @@ import pytest
 import typer
 
 from appliance.cli.main import app
-from tests.guides import samples
-from tests.qualify import delivery
+from scripts.samples import delivery
+from scripts.samples import guides as samples
 from tests.support.cli import ROOT, bench
 
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)

@@ -1,7 +1,7 @@
 import pytest
 
 from appliance.hardware import limits, visibility
-from tests.hardware.fakes import Sysroot, install_nvml
+from tests.fakes.hardware import Sysroot, install_nvml
 
 
 @pytest.fixture(autouse=True)

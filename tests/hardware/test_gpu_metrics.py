@@ -6,7 +6,7 @@ import pytest
 from appliance.hardware.amd_throttling import Throttling
 from appliance.hardware.backend import open_backend
 from appliance.hardware.gpu_metrics import GpuMetrics, UnknownTable, parse
-from tests.hardware.fake_sysfs import FIELDS, TABLES, gpu_metrics, set_metrics, xgmi_board
+from tests.fakes.sysfs import FIELDS, TABLES, gpu_metrics, set_metrics, xgmi_board
 
 VERSIONS = [(1, minor) for minor in range(1, 10)]
 

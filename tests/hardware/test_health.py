@@ -7,7 +7,7 @@ import pytest
 from appliance.hardware import monitor, nvidia_events, nvidia_health, nvidia_links, nvml, xids
 from appliance.hardware.backend import open_backend
 from appliance.hardware.health import Fabric, GpuHealth
-from tests.hardware.fakes import geforce, h100, install_nvml, mig_card
+from tests.fakes.hardware import geforce, h100, install_nvml, mig_card
 
 NVLINK5 = dict.fromkeys(map(str, range(206, 223)), 0) | {"220": 0xFFF, "222": 0xFFF}  # rates of 15e-255
 # Each query that is named when it fails, and the field that it then costs.

@@ -2,7 +2,7 @@ import pytest
 
 from appliance.hardware.machine import describe_machine
 from appliance.hardware.model import HostSettings
-from tests.hardware.fake_sysfs import config_space, nvidia_gpu, xgmi_board
+from tests.fakes.sysfs import config_space, nvidia_gpu, xgmi_board
 
 OPEN = "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  580.105.08"
 CLOSED = "NVRM version: NVIDIA UNIX x86_64 Kernel Module  580.105.08"

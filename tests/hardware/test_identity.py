@@ -3,7 +3,7 @@ import pytest
 from appliance.errors import UsageError
 from appliance.hardware.identity import choose, same_device
 from appliance.hardware.model import Device
-from tests.hardware.fakes import uuid
+from tests.fakes.hardware import uuid
 
 HERE, ELSEWHERE = "0000:5e:00.0", "0000:69:00.0"
 CARD = Device(kind="cuda", index=1, model="H100", uuid=uuid(1), pci_address=HERE)

@@ -10,8 +10,8 @@ import pytest
 from appliance.hardware import nvidia, nvidia_health, nvml
 from appliance.hardware.backend import open_backend
 from appliance.hardware.model import Device, Reading
-from tests.hardware.fake_nvml import nvml_library
-from tests.hardware.fakes import gb10, geforce, h100, install_nvml, mig_card, nvml_env, uuid, vgpu
+from tests.fakes.hardware import gb10, geforce, h100, install_nvml, mig_card, nvml_env, uuid, vgpu
+from tests.fakes.nvml import nvml_library
 
 ERROR_CODES = [1, 2, 3, 4, 6, 9, 12, 13, 15, 18, 27, 999]
 # Each query, and the fields of the device and of a reading that its failure may cost.

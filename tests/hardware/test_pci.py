@@ -3,7 +3,7 @@ import pytest
 from appliance.hardware import pci
 from appliance.hardware.machine import describe_machine
 from appliance.hardware.model import BusGpu
-from tests.hardware.fake_sysfs import nvidia_gpu, set_aer, xgmi_board
+from tests.fakes.sysfs import nvidia_gpu, set_aer, xgmi_board
 
 ADDRESS = "0000:53:00.0"
 

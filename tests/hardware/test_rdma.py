@@ -1,7 +1,7 @@
 import pytest
 
 from appliance.hardware.rdma import read_ports
-from tests.hardware.fake_sysfs import rdma_adapter
+from tests.fakes.sysfs import rdma_adapter
 
 GUID = "a088:c203:0000:0aaa"
 

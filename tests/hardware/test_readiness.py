@@ -3,7 +3,7 @@ import os
 import pytest
 
 from appliance.hardware.readiness import explain_no_gpu, gpu_vendors_present
-from tests.hardware.fakes import h100, install_nvml, mig_card, v100
+from tests.fakes.hardware import h100, install_nvml, mig_card, v100
 
 
 def explain(torch_kind="cuda", **changes):

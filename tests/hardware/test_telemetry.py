@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from appliance.hardware.backend import open_backend
 from appliance.hardware.model import Reading, Telemetry
 from appliance.hardware.telemetry import Recorder, _merged, summarize
-from tests.hardware.fakes import h100, install_nvml, mig_card, nvml_env
+from tests.fakes.hardware import h100, install_nvml, mig_card, nvml_env
 
 GIVE_UP_S = 60
 

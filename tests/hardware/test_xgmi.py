@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from appliance.hardware.backend import open_backend
-from tests.hardware.fake_sysfs import ABSENT, NODES, set_metrics, xgmi_board
+from tests.fakes.sysfs import ABSENT, NODES, set_metrics, xgmi_board
 
 
 def links():

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.hardware.fakes import Sysroot
-from tests.host.engines import (
+from tests.fakes.hardware import Sysroot
+from tests.support.engines import (
     ROOT,
     WITH_DEVICES,
     Helper,

@@ -4,7 +4,7 @@ import pytest
 
 from appliance.errors import NotReadyError
 from appliance.host import archive
-from tests.host.engines import tar_of
+from tests.support.engines import tar_of
 
 
 def special(kind, target=""):

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.host.engines import IMAGE
+from tests.support.engines import IMAGE
 
 pytestmark = pytest.mark.container
 

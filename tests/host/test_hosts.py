@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.host.engines import IMAGE, Engine, free_port, listening, need, server
-from tests.qualify.machines import Machine, h100s
+from tests.fakes.machines import Machine, h100s
+from tests.support.engines import IMAGE, Engine, free_port, listening, need, server
 
 pytestmark = pytest.mark.container
 

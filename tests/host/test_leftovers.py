@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.host.engines import IMAGE
+from tests.support.engines import IMAGE
 
 pytestmark = pytest.mark.container
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.host.engines import IMAGE, ROOT
+from tests.support.engines import IMAGE, ROOT
 
 pytestmark = pytest.mark.container
 

@@ -9,8 +9,8 @@ import subprocess
 
 import pytest
 
-from tests.host.engines import IMAGE, need, private_engine
-from tests.qualify.machines import Machine, h100s
+from tests.fakes.machines import Machine, h100s
+from tests.support.engines import IMAGE, need, private_engine
 
 pytestmark = pytest.mark.container
 

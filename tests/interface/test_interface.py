@@ -10,8 +10,8 @@ import appliance
 from appliance import workload
 from appliance.catalog.load import load_catalog
 from appliance.catalog.releases import releases
-from tests.interface.releases import recorded_with
-from tests.interface.surface import RECORD, accepts, broken
+from scripts.interface.releases import recorded_with
+from scripts.interface.surface import RECORD, accepts, broken
 from tests.support.cli import ROOT
 
 
@@ -59,5 +59,5 @@ def test_importing_the_public_modules_imports_nothing_heavy():
 
 
 def test_this_versions_rows_are_on_record():
-    """If not, run `python -m tests.interface.surface --record`."""
+    """If not, run `python -m scripts.interface.surface --record`."""
     assert recorded_with(load_catalog()) == {name: one.model_dump() for name, one in releases().items()}

@@ -5,9 +5,9 @@ from appliance.catalog.load import load_catalog
 from appliance.judge.compare import compare, exit_code
 from appliance.judge.milabench import relation
 from appliance.results.model import Source
-from tests.judge.simulation import simulate
-from tests.report.made_up import gpu_run, measured
-from tests.support.results import row
+from scripts.campaigns.compare import simulate
+from tests.fakes.results import row
+from tests.fakes.runs import gpu_run, measured
 
 MILABENCH = Source(tool="milabench")
 

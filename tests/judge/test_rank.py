@@ -4,7 +4,7 @@ import pytest
 
 from appliance.errors import UsageError
 from appliance.judge.rank import rank
-from tests.support.offers import curve, offer, served, trained
+from tests.fakes.offers import curve, offer, served, trained
 
 
 def only(run, price=36):

@@ -1,7 +1,7 @@
 import pytest
 
 from appliance.judge.serving import LOOSE, TIGHT, curves, meets
-from tests.support.offers import curve, offer, served, times, trained
+from tests.fakes.offers import curve, offer, served, times, trained
 
 
 def test_the_best_throughput_within_each_pair_of_limits():

@@ -3,7 +3,7 @@ import pytest
 from appliance.judge.devices import standings
 from appliance.judge.trend import changes, trends
 from appliance.results.model import DeviceResult
-from tests.report.made_up import gpu_run, measured
+from tests.fakes.runs import gpu_run, measured
 
 
 def test_slow_decay_shows_whatever_the_order_of_the_runs():

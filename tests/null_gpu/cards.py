@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.hardware import fakes
+from tests.fakes import hardware as fakes
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build" / "null-gpu"

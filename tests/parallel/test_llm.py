@@ -8,8 +8,8 @@ from appliance.judge.comparability import mismatch
 from appliance.protocol import Probed
 from appliance.runner import fit
 from appliance.runner.devices import DeviceSet, ProbedDevice
+from tests.fakes.results import result, row
 from tests.support.cli import bench, run, write_config
-from tests.support.results import result, row
 
 CATALOG = load_catalog()
 SUITE = [name for name in CATALOG.suites["llm"] if name != "pretrain-8b-multinode"]

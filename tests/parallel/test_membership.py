@@ -21,8 +21,8 @@ from appliance.runner.options import Nodes
 from appliance.worker.relay.gate import MAX_HANDSHAKES
 from appliance.worker.relay.tls import tls_context
 from appliance.worker.relay.wire import Greeting, frame
-from tests.host.engines import free_port
 from tests.support.cli import PATIENCE_S, wait_until
+from tests.support.engines import free_port
 
 pytestmark = pytest.mark.slow
 

@@ -12,7 +12,7 @@ from appliance.cli.main import main
 from appliance.judge.model import Verdict
 from appliance.judge.verdict import instant
 from appliance.judge.verdict import qualify as judging
-from tests.qualify.machines import Machine
+from tests.fakes.machines import Machine
 
 FEW_ROWS = ["bf16", "host-to-device", "all-reduce", "resnet50", "burn"]
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from appliance.results.model import Digests, Network
 from appliance.results.trace import CaseTrace, Failure, Sample
-from tests.hardware.fake_sysfs import nvidia_gpu, rdma_adapter, set_aer, set_metrics
-from tests.hardware.fakes import h100
-from tests.qualify.machines import desktop, h100s, port, real_machines, sliced
+from tests.fakes.hardware import h100
+from tests.fakes.machines import desktop, h100s, port, real_machines, sliced
+from tests.fakes.sysfs import nvidia_gpu, rdma_adapter, set_aer, set_metrics
 
 H100_PCIE = {"name": "NVIDIA H100 PCIe", "pci_id": 0x233110DE, "nvlinks": None, "fabric": None}
 H20 = {"name": "NVIDIA H20", "pci_id": 0x232910DE}

@@ -10,9 +10,9 @@ import pytest
 import yaml
 
 from appliance.hardware import glance
-from tests.hardware.fake_sysfs import nvidia_gpu, rdma_adapter, xgmi_board
-from tests.hardware.fakes import Sysroot, install_nvml, nvml_env
-from tests.qualify.machines import h100s
+from tests.fakes.hardware import Sysroot, install_nvml, nvml_env
+from tests.fakes.machines import h100s
+from tests.fakes.sysfs import nvidia_gpu, rdma_adapter, xgmi_board
 from tests.qualify.rules import with_one
 
 

@@ -13,8 +13,8 @@ import yaml
 from appliance.judge.spec.model import Spec
 from appliance.judge.verdict.instant import check_now
 from appliance.results.store import load_result
-from tests.qualify.delivery import XID_48, kernel_log
-from tests.qualify.machines import SUITE, edit, h100s, port
+from scripts.samples.delivery import XID_48, kernel_log
+from tests.fakes.machines import SUITE, edit, h100s, port
 from tests.qualify.rules import RULES, failing
 from tests.support.cli import BRIEF, ROOT, bench
 

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from appliance.results.trace import Failure
-from tests.qualify.machines import SUITE, edit, h100s
+from tests.fakes.machines import SUITE, edit, h100s
 from tests.qualify.rules import HOST_FILES, adapters
 from tests.support.cli import ROOT, bench, read_result
 

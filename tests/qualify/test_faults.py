@@ -4,8 +4,8 @@ import pytest
 
 from appliance.results.trace import Failure
 from appliance.results.warnings import WarningCode
-from tests.hardware.fakes import uuid
-from tests.qualify.machines import h100s, port
+from tests.fakes.hardware import uuid
+from tests.fakes.machines import h100s, port
 from tests.qualify.rules import pairs, with_facts
 
 AMD_CARD = "sys/bus/pci/devices/0000:1c:00.0"

@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from appliance.results.model import Node
 from appliance.results.store import load_result
 from appliance.runner.run import Outcome
-from tests.qualify.machines import Machine, h100s
+from tests.fakes.machines import Machine, h100s
 
 ROWS = ["bf16", "host-to-device", "resnet50"]
 SLOW = {

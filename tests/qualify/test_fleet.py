@@ -4,7 +4,7 @@ import pytest
 
 from appliance.judge.spec.model import Spec
 from appliance.judge.verdict.qualify import qualify as qualify_runs
-from tests.qualify.machines import cloud_card, edit, h100s
+from tests.fakes.machines import cloud_card, edit, h100s
 from tests.qualify.rules import adapters, between_nodes, ends, failing
 from tests.support.cli import bench
 

@@ -12,7 +12,7 @@ from appliance.report.pages.verdict import opening, verdict_page
 from appliance.report.render.html import html as as_html
 from appliance.report.sections import claims, fleet
 from appliance.report.sections.fleet import spread_over_nodes
-from tests.qualify.machines import Machine, edit, h100s
+from tests.fakes.machines import Machine, edit, h100s
 
 ORDER = {"rows": ["bf16"], "gpus": {"count": 2}, "minimum": {"bf16": 600}}
 ECC = {"ecc_errors": [[0, 0], [2, 2]]}

@@ -12,7 +12,7 @@ from appliance.judge.devices import standings
 from appliance.judge.faults import faults
 from appliance.results.model import Node
 from appliance.results.store import load_result
-from tests.qualify.machines import edit, h100s
+from tests.fakes.machines import edit, h100s
 from tests.qualify.rules import digests, ends, failing
 
 FAULTY = ends(ecc_errors=[[0, 0], [2, 2]], xids=[48])

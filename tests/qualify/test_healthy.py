@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.hardware.fakes import vgpu
-from tests.qualify.machines import SUITE, cloud_card, desktop, h100s, real_machines, sliced
+from tests.fakes.hardware import vgpu
+from tests.fakes.machines import SUITE, cloud_card, desktop, h100s, real_machines, sliced
 from tests.qualify.rules import H100_PCIE
 from tests.support.outside import DATA
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from appliance.results.search import FoundRuns, find_runs
-from tests.qualify.machines import Machine, h100s
+from tests.fakes.machines import Machine, h100s
 
 FAULT = {"afterwards": {0: {"ecc_errors": [[0, 0], [2, 2]]}}}
 

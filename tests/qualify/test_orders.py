@@ -8,7 +8,7 @@ from appliance.hardware.model import Device
 from appliance.hardware.peaks import table
 from appliance.judge.spec.model import Spec, load_spec
 from appliance.judge.spec.products import has_nominal_ram, is_model, sold_gib
-from tests.qualify.machines import h100s
+from tests.fakes.machines import h100s
 
 SXM = "NVIDIA H100 80GB HBM3", "H100 SXM", 81559
 PCIE = "NVIDIA H100 PCIe", "H100 PCIe", 81559

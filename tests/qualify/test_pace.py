@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.qualify.machines import h100s
+from tests.fakes.machines import h100s
 
 
 def busy(pct, row, gpus=range(8)):

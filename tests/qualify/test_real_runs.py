@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.hardware.fakes import Sysroot
-from tests.qualify.machines import SUITE, edit, port
+from tests.fakes.hardware import Sysroot
+from tests.fakes.machines import SUITE, edit, port
 from tests.support.cli import BRIEF, Bench, bench, read_result, wait_until
 
 pytestmark = pytest.mark.slow

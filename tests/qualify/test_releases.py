@@ -6,7 +6,7 @@ from appliance.catalog.load import load_catalog
 from appliance.catalog.releases import Release
 from appliance.judge import standard
 from appliance.version import __version__
-from tests.qualify.machines import SUITE, edit
+from tests.fakes.machines import SUITE, edit
 
 
 def made_by(run, version):

@@ -1,6 +1,6 @@
 """What a later run does not clear, and what a fleet holds against the storage."""
 
-from tests.qualify.machines import h100s
+from tests.fakes.machines import h100s
 from tests.qualify.rules import digests, failing
 
 ROWS = ["bf16", "checkpoint-read"]

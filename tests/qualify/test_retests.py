@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.qualify.machines import edit, h100s
+from tests.fakes.machines import edit, h100s
 from tests.qualify.rules import failing
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from appliance.judge.faults import faults
 from appliance.results.store import load_result
-from tests.qualify.machines import SUITE, edit, h100s
+from tests.fakes.machines import SUITE, edit, h100s
 from tests.qualify.rules import RULES, all_at, between_nodes, ends
 
 CODES = {"FAIL": 1, "INCONCLUSIVE": 4, "NOTE": 0}

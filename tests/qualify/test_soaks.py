@@ -8,8 +8,8 @@ from appliance.judge.standard import burn_s
 from appliance.results.model import Digests
 from appliance.results.store import load_result
 from appliance.runner.plan import Job, sharing_the_burn
-from tests.qualify.corruption_campaign import KINDS, Trial, is_right, outcomes
-from tests.qualify.machines import CATALOG, DIGESTS, SUITE, edit, h100s
+from scripts.campaigns.corruption import KINDS, Trial, is_right, outcomes
+from tests.fakes.machines import CATALOG, DIGESTS, SUITE, edit, h100s
 from tests.qualify.rules import digests, with_facts
 
 BURNS = [name for name in SUITE if CATALOG.entries[name].soak]

@@ -7,7 +7,7 @@ import shutil
 import pytest
 import yaml
 
-from tests.qualify.machines import SUITE, Machine, desktop, edit, h100s, real_machines, sliced
+from tests.fakes.machines import SUITE, Machine, desktop, edit, h100s, real_machines, sliced
 from tests.qualify.rules import HOST_FILES, adapters
 from tests.qualify.test_pace import busy
 

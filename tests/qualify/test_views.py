@@ -7,8 +7,8 @@ import pytest
 from appliance.hardware.peaks import table
 from appliance.report.exports.csv import runs_csv
 from appliance.results.store import load_result
-from tests.hardware.fakes import uuid, vgpu
-from tests.qualify.machines import CATALOG, h100s, sliced
+from tests.fakes.hardware import uuid, vgpu
+from tests.fakes.machines import CATALOG, h100s, sliced
 from tests.support.pages import PRINTERS, run_as
 
 ODD = "<script>x</script>[red]&\x1b[2J"

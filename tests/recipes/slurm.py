@@ -4,7 +4,7 @@ import contextlib
 import os
 import subprocess
 
-from tests.host.engines import ROOT, TIMEOUT_S, free_port, listening, need, server, until
+from tests.support.engines import ROOT, TIMEOUT_S, free_port, listening, need, server, until
 
 # The GPUs are device nodes that every machine has. No job opens them.
 NODES = {"gpu1": "gpu:h100:1,gpu:a100:1", "gpu2": "gpu:1", "plain": None}

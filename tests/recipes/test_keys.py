@@ -2,7 +2,7 @@
 
 import yaml
 
-from tests.host.engines import ROOT
+from tests.support.engines import ROOT
 
 
 def test_compose_insists_on_the_users_key():

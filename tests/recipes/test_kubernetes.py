@@ -12,7 +12,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from tests.host.engines import ROOT, TIMEOUT_S
+from tests.support.engines import ROOT, TIMEOUT_S
 
 pytestmark = pytest.mark.slow
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.hardware.fakes import Sysroot, nvml_env
-from tests.host.engines import ROOT, until
-from tests.qualify.machines import Machine, h100s
+from tests.fakes.hardware import Sysroot, nvml_env
+from tests.fakes.machines import Machine, h100s
 from tests.recipes.slurm import cluster, script
+from tests.support.engines import ROOT, until
 
 pytestmark = pytest.mark.slow
 

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from tests.host.engines import ROOT, TIMEOUT_S
-from tests.qualify.machines import Machine, h100s
+from tests.fakes.machines import Machine, h100s
+from tests.support.engines import ROOT, TIMEOUT_S
 
 pytestmark = pytest.mark.slow
 

@@ -11,9 +11,9 @@ from appliance.report.pages.comparison import comparison_page
 from appliance.report.pages.history import history_page
 from appliance.report.render.html import html
 from appliance.results.store import load_result
-from tests.report.made_up import defined, every_kind, gpu_run, measured
+from tests.fakes.results import row
+from tests.fakes.runs import defined, every_kind, gpu_run, measured
 from tests.support.pages import run_as
-from tests.support.results import row
 
 pytestmark = pytest.mark.slow
 HOSTILE = '"></title></svg></script><img src=x onerror="document.title=1"><b id=mine>{{ 7*7 }}'

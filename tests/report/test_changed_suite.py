@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from appliance.cli.main import app
-from tests.support.results import result, row
+from tests.fakes.results import result, row
 
 
 @pytest.mark.parametrize("changes", [[], ["bert-tf32-fp16"]])

@@ -11,7 +11,7 @@ from appliance.report import document as tree
 from appliance.report.columns import Column
 from appliance.report.exports.csv import runs_csv
 from appliance.report.table import Cell, Table, figure
-from tests.report.made_up import gpu_run, measured
+from tests.fakes.runs import gpu_run, measured
 from tests.support.cli import ROOT
 from tests.support.pages import PRINTERS, run_as, table
 

@@ -13,9 +13,9 @@ from appliance.report.render.markdown import markdown
 from appliance.report.summary import price_per_point
 from appliance.report.text import visible
 from appliance.results.model import Node
-from tests.report.made_up import gpu_run, measured
+from tests.fakes.results import row
+from tests.fakes.runs import gpu_run, measured
 from tests.support.pages import run_as, table
-from tests.support.results import row
 
 NAMES = [
     "<img src=x onerror=alert(1)>",

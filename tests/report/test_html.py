@@ -8,9 +8,9 @@ from appliance.report.plot import BOTTOM, LEFT, RIGHT, TOP, Line, line_chart
 from appliance.report.sections.timeline import timeline
 from appliance.results.model import DeviceResult, Node
 from appliance.results.store import load_result
-from tests.report.made_up import every_kind, gpu_run, measured, save
+from tests.fakes.results import row, trace
+from tests.fakes.runs import every_kind, gpu_run, measured, save
 from tests.support.pages import run_as
-from tests.support.results import row, trace
 
 
 def line(chart):

@@ -13,9 +13,9 @@ from appliance.errors import UsageError
 from appliance.report.sections.serving import CAVEAT
 from appliance.report.text import visible
 from appliance.results.model import RowFinding
-from tests.report.made_up import save
+from tests.fakes.offers import curve, offer, served, times, trained
+from tests.fakes.runs import save
 from tests.report.test_exports import NAMES
-from tests.support.offers import curve, offer, served, times, trained
 
 TEXTS = ["table", "markdown", "html"]
 

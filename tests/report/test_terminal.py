@@ -7,8 +7,8 @@ from appliance.report.live import LiveView
 from appliance.report.render.terminal import console
 from appliance.report.text import number
 from appliance.results.progress import Progress
+from tests.fakes.results import result, row
 from tests.support.pages import run_as
-from tests.support.results import result, row
 
 
 def shown(*rows):

@@ -4,7 +4,7 @@ from appliance.hardware.model import Reading
 from appliance.results.figures import fill_row
 from appliance.results.older import parts
 from appliance.results.trace import Facts, Failure, Sample
-from tests.support.results import row, trace
+from tests.fakes.results import row, trace
 
 STEADY = [0.1] * 40
 

@@ -6,7 +6,7 @@ from appliance.hardware.model import Reading
 from appliance.results.families import families, with_scaling
 from appliance.results.figures import fill_row
 from appliance.results.trace import CaseTrace, Facts, Failure, Sample, Trace
-from tests.support.results import row, trace
+from tests.fakes.results import row, trace
 
 LABEL = "GPU {}".format
 

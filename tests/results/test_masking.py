@@ -15,7 +15,7 @@ from appliance.results.model import Digests, Row
 from appliance.results.variables import library_variables
 from appliance.runner.log import KEPT_BYTES, LINE_BYTES, Log
 from appliance.worker.failures import MAX_CHARACTERS, describe
-from tests.support.results import result, row
+from tests.fakes.results import result, row
 
 
 @pytest.fixture(autouse=True)

@@ -9,8 +9,8 @@ from appliance.results.model import Result, Row
 from appliance.results.store import load_result
 from appliance.results.trace import Facts, Failure, Traces
 from appliance.results.warnings import WarningCode, finding_keys
+from tests.fakes.results import result, row, trace
 from tests.support.cli import ROOT
-from tests.support.results import result, row, trace
 
 
 def test_warnings_become_findings():

@@ -13,8 +13,8 @@ from appliance.results.figures import fill_row
 from appliance.results.pace import host_paced_weight
 from appliance.results.trace import Facts
 from appliance.results.warnings import WarningCode
+from tests.fakes.results import result, row, trace
 from tests.support.pages import run_as
-from tests.support.results import result, row, trace
 
 H100, A100 = "10de:2330", "10de:20b2"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from appliance.results.score import failure_rate, row_score, total_score
-from tests.support.results import row
+from tests.fakes.results import row
 
 # name: (weight, first run's score, second run's score). Rows of weight 0 cannot matter.
 REPORTS = {

@@ -17,8 +17,8 @@ from appliance.results.series import summaries
 from appliance.worker.context import WorkloadRecord
 from appliance.worker.failures import UnsoundError
 from appliance.worker.observations import Observations
+from tests.fakes.results import result, row
 from tests.support.cli import run, write_config
-from tests.support.results import result, row
 
 
 def histograms(values, higher=False):

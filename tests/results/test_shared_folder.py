@@ -13,7 +13,7 @@ from appliance.results.search import FoundRuns, find_runs
 from appliance.results.store import RunFolder, check_name, host_of, name_with_host, write_atomically
 from appliance.runner.options import Options
 from appliance.runner.resume import run_to_resume
-from tests.support.results import result, row
+from tests.fakes.results import result, row
 
 
 def save(output, name, host):

@@ -9,7 +9,7 @@ from appliance.results.figures import fill_row
 from appliance.results.model import FORMAT
 from appliance.results.store import RunFolder, load_result
 from appliance.results.trace import Traces
-from tests.support.results import result, row
+from tests.fakes.results import result, row
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

@@ -14,7 +14,7 @@ from appliance.runner.fit import precision_for, why_skipped
 from appliance.runner.options import Options
 from appliance.runner.pool import ServerHello
 from appliance.runner.shared_memory import jobs_without_room
-from tests.hardware.fakes import Sysroot, h100, install_nvml
+from tests.fakes.hardware import Sysroot, h100, install_nvml
 
 CARDS = [h100(index) for index in range(3)]
 UUIDS = [card["uuid"] for card in CARDS]

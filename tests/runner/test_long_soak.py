@@ -19,7 +19,7 @@ SAVE_S = 1800
 
 def test_a_machine_that_dies_in_hour_50_leaves_50_hours_of_evidence(tmp_path):
     flags = ["--step-s", "40", "--save-s", str(SAVE_S), "--die-at-hour", "50", "--select", "burn"]
-    command = [sys.executable, "-m", "tests.runner.long_soak", tmp_path, *flags]
+    command = [sys.executable, "-m", "scripts.campaigns.long_soak", tmp_path, *flags]
     died = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     assert died.returncode == -signal.SIGKILL, died.stderr
     died_at, folder = datetime.fromisoformat(died.stdout.split()[-1]), tmp_path / "run"

@@ -15,7 +15,7 @@ from appliance.runner import kernel_cache
 from appliance.runner.devices import DeviceSet, ProbedDevice
 from appliance.runner.fit import precision_for, smaller_batch, why_skipped
 from appliance.runner.memory import memory_need_mib
-from tests.hardware.fakes import h100, nvml_env
+from tests.fakes.hardware import h100, nvml_env
 from tests.support.cli import bench
 
 CATALOG = load_catalog()

@@ -11,7 +11,7 @@ from appliance.runner import plan
 from appliance.runner.devices import ProbedDevice, find_devices
 from appliance.runner.options import Options
 from appliance.runner.run import run
-from tests.hardware.fakes import Sysroot, h100, install_nvml
+from tests.fakes.hardware import Sysroot, h100, install_nvml
 from tests.support.cli import write_config
 
 pytestmark = pytest.mark.slow

@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
+from tests.fakes.machines import Machine, edit, h100s
 from tests.qualify.conftest import command  # noqa: F401
-from tests.qualify.machines import Machine, edit, h100s
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.qualify.machines import h100s
+from tests.fakes.machines import h100s
 
 FAULT = {"afterwards": {1: {"ecc_errors": [[0, 0], [2, 2]]}}}
 ONE, TWO = ["PASS"], ["FAIL", "PASS"]

@@ -13,8 +13,8 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.hardware.fakes import Sysroot, install_nvml
-from tests.qualify.machines import h100s
+from tests.fakes.hardware import Sysroot, install_nvml
+from tests.fakes.machines import h100s
 
 RECIPES = Path(__file__).parents[2] / "compose/prometheus"
 ODD_HOST = 'a"b\\c'

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.qualify.machines import edit, h100s
+from tests.fakes.machines import edit, h100s
 from tests.qualify.rules import digests, failing
 from tests.watch.test_prometheus import value
 from tests.watch.test_watch import driver, slower

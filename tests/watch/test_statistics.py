@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.watch.simulation import fleet, regressions, trial, with_loss
+from scripts.campaigns.watch import fleet, regressions, trial, with_loss
 
 SMALL = {"nodes": 2, "rows": 2, "jobs": 1}
 

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.qualify.machines import h100s
+from tests.fakes.machines import h100s
 
 
 def driver(version):

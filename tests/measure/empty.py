@@ -1,8 +1,0 @@
-"""A workload that does nothing."""
-
-from appliance.workload import Step
-
-
-def run(config, ctx):
-    while True:
-        yield Step(1)
