@@ -2,6 +2,8 @@
 
 import os
 import re
+import tarfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,18 +11,20 @@ from typing import Literal, NamedTuple, TypeVar
 
 from appliance.errors import UsageError
 from appliance.results.model import Part
-from appliance.results.store import RESULT_FILE, RUN_SUBFOLDERS, result_path
+from appliance.results.store import MAX_RESULT_BYTES, RESULT_FILE, RUN_SUBFOLDERS, result_path
 from appliance.words import encodable, some
 
+# More may follow the ending if the archive was split, encrypted, or not downloaded whole.
 ARCHIVE = re.compile(
-    r"\.(tar(\.\w+)*|t[gx]z|tbz2?|tzst|zip|7z|rar|cpio|json\.(gz|xz|bz2|zst))$", re.IGNORECASE
+    r"\.(tar|t[gx]z|tbz2?|tzst|zip|7z|rar|cpio|json\.(gz|xz|bz2|zst))($|[. ])", re.IGNORECASE
 )
 # Files that only a run folder has. With no result beside them, the run is damaged.
 FILE_OF_A_RUN = re.compile(
     r"report\.html|verdict\.json|\.?result\b.*\.json.*|\.?result\.json.*", re.IGNORECASE
 )
-RESULT_START = re.compile(rb'\{"format":\d+,"name":"[^"]*","status":"\w+","started":[^,]+')
-START_BYTES = 512
+RESULT_START = re.compile(rb'"format":\d+,"name":"[^"]*","status":"\w+","started":[^,]+')
+FAULTS_START = re.compile(rb'\[?\{"faults":\[')  # an export has these before the result
+START_BYTES = 1024
 # The folder into which bench-host is still copying, and what macOS and fsck add.
 NO_RUNS = (".bench-host-", "._", "__MACOSX", "lost+found")
 
@@ -119,6 +123,7 @@ def _search(top: Path) -> Iterator[Path | UnreadRun | _LooseResult]:
                 if is_run
                 else unread_run(folder, "damaged", f"has parts of a run, and no {RESULT_FILE}")
             )
+            folders += [run for name in RUN_SUBFOLDERS if name in below for run in _runs_in(folder / name)]
             below -= {*RUN_SUBFOLDERS, RESULT_FILE}
         else:
             for name in sorted(entries.keys() - below):
@@ -145,16 +150,31 @@ def _has_remains_of_a_run(folder: Path, files: set[str], folders: set[str]) -> b
 
 
 def _holds_a_run(folder: Path) -> bool:
-    return any(RESULT_FILE in files for _, _, files in os.walk(folder))
+    return any(_runs_in(folder))
+
+
+def _runs_in(folder: Path) -> Iterator[Path]:
+    return (Path(inner) for inner, _, files in os.walk(folder) if RESULT_FILE in files)
 
 
 def _archive(file: Path) -> Iterator[UnreadRun]:
-    if ARCHIVE.search(file.name) and os.path.lexists(file):
+    if (ARCHIVE.search(file.name) and os.path.lexists(file)) or _is_tar(file):
         yield unread_run(file, "archive", "is an archive, which bench does not unpack")
 
 
+def _is_tar(file: Path) -> bool:
+    """Whether it is a tar file, packed or not, whatever its name."""
+    try:
+        if not file.is_file():
+            return False
+        with tarfile.open(file) as archive:
+            return archive.next() is not None
+    except (OSError, EOFError, tarfile.TarError, zlib.error):
+        return False
+
+
 def _loose_result(file: Path) -> Iterator[_LooseResult]:
-    if file.suffix.lower() == ".json" and (start := _start_of(file)):
+    if ".json" in file.name.lower() and (start := _start_of(file)):
         yield _LooseResult(file, start)
 
 
@@ -164,10 +184,18 @@ def _start_of(file: Path) -> bytes | None:
         if not file.is_file():
             return None
         with file.open("rb") as stream:
-            found = RESULT_START.search(b"".join(stream.read(START_BYTES).split()))
+            start = _squeezed(stream.read(START_BYTES))
+            if FAULTS_START.match(start):
+                start += _squeezed(stream.read(MAX_RESULT_BYTES))
     except OSError:
         return None
+    found = RESULT_START.search(start)
     return found[0] if found else None
+
+
+def _squeezed(text: bytes) -> bytes:
+    """JSON without its white space, its byte order mark, and the zero bytes of UTF-16."""
+    return text.translate(None, b" \t\r\n\0").lstrip(b"\xef\xbb\xbf\xff\xfe")
 
 
 def _hidden_runs(folder: Path) -> Iterator[UnreadRun]:

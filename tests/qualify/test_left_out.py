@@ -143,3 +143,44 @@ def test_the_watch_does_not_pass_too_few_nodes(node, on_all, tmp_path):
     (tmp_path / "order.yaml").write_text("{rows: [bf16], nodes: 3}")
     said = on_all("watch")
     assert said.code == 4 and "orders 2 more nodes" in said.out
+
+
+@pytest.mark.parametrize(
+    ("form", "name"),
+    [("zip", "second.zip.001"), ("zip", "second.zip (1)"), ("gztar", "second.gz"), ("tar", "second")],
+)
+def test_an_archive_is_named_whatever_its_ending(node, on_all, tmp_path, form, name):
+    node("good")
+    run = node("bad", 1, **FAULT)
+    shutil.move(shutil.make_archive(tmp_path / "packed", form, run), run.with_name(name))
+    shutil.rmtree(run)
+    said = on_all("qualify")
+    assert said.code == 4 and [one["kind"] for one in on_all("qualify", "--json").document["unread"]] == [
+        "archive"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("a.json", "utf-8"), ("a.json", "utf-16"), ("a.json.txt", "utf-8")]
+)
+def test_the_export_of_a_faulty_run_is_named_once_its_folder_is_gone(node, on_all, command, name, encoding):
+    node("good")
+    run = node("bad", 1, **FAULT)
+    run.with_name(name).write_text(command("report", run, "--json").out, encoding)
+    assert on_all("qualify", "--json").document["unread"] == []
+    shutil.rmtree(run)
+    said = on_all("qualify", "--json")
+    assert said.code == 4 and [one["kind"] for one in said.document["unread"]] == ["misplaced"]
+
+
+@pytest.mark.parametrize("place", ["good/nodes/1", "good/logs/run", "good/samples/run"])
+def test_a_faulty_run_is_found_in_the_subfolders_of_another(node, on_all, place):
+    node("good")
+    node(place, 1, **FAULT)
+    assert on_all("qualify").code == on_all("watch").code == 1
+
+
+def test_the_other_nodes_samples_are_no_damaged_run(node, tmp_path):
+    run, inner = node("good"), node("good/nodes/sent", 1)
+    shutil.copytree(run / "samples", run / "nodes/1/samples")
+    assert find_runs([tmp_path / "received"]) == FoundRuns([run, inner], [])
