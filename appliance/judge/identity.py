@@ -31,6 +31,10 @@ class Sighting:
         return {uuid for gpu in self.gpus if (uuid := card_uuid(gpu))}
 
     @property
+    def serials(self) -> set[str]:
+        return {gpu.serial for gpu in self.gpus if gpu.serial}
+
+    @property
     def addresses(self) -> set[str]:
         return {gpu.pci_address for gpu in self.gpus if gpu.pci_address}
 
@@ -73,7 +77,7 @@ def has_most_cards_of(later: Sighting, earlier: Sighting) -> bool:
 
 def are_in_other_slots(first: Sighting, second: Sighting) -> bool:
     """Whether they could be two parts of one board. Machines of one kind have the same PCI addresses."""
-    return bool(first.addresses and second.addresses) and not first.addresses & second.addresses
+    return _have_none_in_common(first.addresses, second.addresses)
 
 
 def boards_differ(first: Sighting, second: Sighting) -> bool:
@@ -88,10 +92,16 @@ def have_one_board(first: Sighting, second: Sighting) -> bool:
 
 def are_two_machines(earlier: Sighting, later: Sighting) -> bool:
     """Whether two runs of one host name have other boards, or other cards in the same slots."""
+    has_other_serials = _have_none_in_common(earlier.serials, later.serials)  # UUIDs can be cloned
     if boards_differ(earlier, later):
-        return not has_most_cards_of(later, earlier)
-    has_other_cards = bool(earlier.uuids and later.uuids) and not earlier.uuids & later.uuids
+        return has_other_serials or not has_most_cards_of(later, earlier)
+    has_other_cards = has_other_serials or _have_none_in_common(earlier.uuids, later.uuids)
     return has_other_cards and not are_in_other_slots(earlier, later)
+
+
+def _have_none_in_common(first: set[str], second: set[str]) -> bool:
+    """False if either is unknown."""
+    return bool(first and second) and not first & second
 
 
 def _nights(runs: Sequence[Sighting]) -> list[date]:
@@ -129,6 +139,10 @@ def _cards(runs: Sequence[Sighting], nights: Sequence[date]) -> list[tuple[Hasha
 def _shared_marks(inventories: dict[tuple[str | None, tuple[Device, ...]], set[date]]) -> set[Hashable]:
     """The marks that several cards have: a board's halves share a serial, and cloned machines UUIDs."""
     shared = set()
+    serial_of: dict[Hashable, str] = {}
+    for gpu in (gpu for _, gpus in inventories for gpu in gpus):
+        if gpu.serial:  # a UUID that comes with two serials is on two cards
+            shared |= {mark for mark in _marks(gpu) if serial_of.setdefault(mark, gpu.serial) != gpu.serial}
     sightings: dict[Hashable, dict[str, list[set[date]]]] = defaultdict(lambda: defaultdict(list))
     for (host, gpus), nights in inventories.items():
         for mark, count in Counter(mark for gpu in gpus for mark in _marks(gpu)).items():

@@ -210,3 +210,16 @@ def test_neither_half_a_host_nor_node_0_alone_stands_for_more_nodes(qualify, run
     halves = [run_of(cards=h100s()[:4]), run_of(cards=h100s()[4:], day=2)]
     assert qualify(*halves, spec=BF16 | {"nodes": 2}).only("FAIL")["name"] == "nodes"
     assert qualify(run_of(nodes=4), spec=BF16 | {"nodes": 4}).only("FAIL")["name"] == "nodes"
+
+
+@pytest.mark.parametrize("host", ["a", "b"])
+def test_a_clone_with_other_serials_does_not_replace_a_faulty_machine(
+    qualify, command, run_of, tmp_path, host
+):
+    clones = [card | {"serial": f"77{number}"} for number, card in enumerate(h100s(2))]
+    faulty = run_of(cards=h100s(2), host="a", speed={1: 0.5}, **BF16)
+    clone = run_of(cards=clones, host=host, day=2, **BF16)
+    said = qualify(faulty, clone, spec=BF16)
+    assert said.code == 1 and [node["verdict"] for node in said.document["nodes"]] == ["FAIL", "INCONCLUSIVE"]
+    watched = command("watch", faulty, clone, "--spec", tmp_path / "spec.yaml", "--json")
+    assert sorted(node["verdict"] for node in watched.document["nodes"]) == ["FAIL", "PASS"]
