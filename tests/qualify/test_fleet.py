@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pytest
@@ -223,3 +224,16 @@ def test_a_clone_with_other_serials_does_not_replace_a_faulty_machine(
     assert said.code == 1 and [node["verdict"] for node in said.document["nodes"]] == ["FAIL", "INCONCLUSIVE"]
     watched = command("watch", faulty, clone, "--spec", tmp_path / "spec.yaml", "--json")
     assert sorted(node["verdict"] for node in watched.document["nodes"]) == ["FAIL", "PASS"]
+
+
+@pytest.mark.parametrize("again", ["2026-01-01T00:20:00Z", "2026-01-05T00:00:00Z"])
+def test_a_nodes_old_folder_does_not_hide_its_part_in_a_new_run(qualify, command, run_of, tmp_path, again):
+    first = run_of(cards=h100s(2), host="a", nodes=2, **BF16)
+    old, slow = (run_of(cards=h100s(2, 2), host="b", speed=speed, **BF16) for speed in ({}, {1: 0.5}))
+    shutil.copytree(slow / "samples", first / "nodes/1/samples")
+    peer = json.loads((slow / "result.json").read_text().replace('"samples/', '"nodes/1/samples/'))
+    edit(first / "result.json", lambda result: result.update(started=again, nodes=[peer | {"rank": 1}]))
+    edit(old / "result.json", lambda result: result.update(name=f"{first.name}-node1"))
+    edit(old / "result.json", lambda result: result["settings"].update(nodes=2, node_rank=1))
+    assert verdicts(qualify(first, old, spec=BF16 | {"nodes": 2})) == {"a": "PASS", "b": "FAIL"}
+    assert command("watch", first, old, "--spec", tmp_path / "spec.yaml").code == 1

@@ -42,6 +42,7 @@ class JudgedNode(Sighting):
     hardware: str
     trial: bool
     row_names: list[str]
+    stated_rates: list[float]  # of its own rows, as the result has them
     checks: list[Check]
     points: list[Point]
     joined_others: bool  # in a job between nodes

@@ -37,6 +37,7 @@ def judge_node(node: NodeEvidence, spec: Spec, *, only_failures: bool = False) -
         hardware=node.hardware,
         trial=bool(standard.trial_rows(node)),
         row_names=[planned.name for planned in result.settings.benchmarks],
+        stated_rates=[row.perf for row in node.stored_rows if row.perf and row.plan != "nodes"],
         checks=condensed(node_checks(node, spec, only_failures=only_failures), node),
         points=list(points_of(node)),
         joined_others=bool(node.jobs_between_nodes),

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from appliance.judge.identity import are_in_other_slots, card_uuid, has_most_cards_of, identify
+from appliance.judge.identity import are_in_other_slots, card_uuid, has_most_cards_of, identify, is_one_run
 from appliance.judge.model import Check
 from appliance.judge.rules.digests import digest_checks
 from appliance.judge.rules.engine import RULES, checks_in_scope
@@ -17,15 +17,16 @@ from appliance.words import encodable
 
 def without_copies(nodes: Sequence[JudgedNode]) -> list[JudgedNode]:
     """The nodes, without node 0's copy of any node whose own folder came too."""
-    own = {
-        (node.run_name, node.rank, node.hostname, *sorted(node.uuids)) for node in nodes if node.wrote_result
-    }
-    return [
-        node
-        for node in nodes
-        if node.wrote_result
-        or (node_folder(node.run_name, node.rank), node.rank, node.hostname, *sorted(node.uuids)) not in own
-    ]
+    own = defaultdict(list)
+    for node in nodes:
+        if node.wrote_result:
+            own[node.run_name, node.rank, node.hostname, frozenset(node.uuids)].append(node)
+
+    def came_too(copy: JudgedNode) -> bool:
+        named = own[node_folder(copy.run_name, copy.rank), copy.rank, copy.hostname, frozenset(copy.uuids)]
+        return any(is_one_run(one, one.stated_rates, copy, copy.stated_rates) for one in named)
+
+    return [node for node in nodes if node.wrote_result or not came_too(node)]
 
 
 def newest_runs(nodes: Sequence[JudgedNode]) -> list[JudgedNode]:

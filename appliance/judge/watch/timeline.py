@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from appliance.judge.identity import HOUR_S, identify
+from appliance.judge.identity import identify, is_one_run
 from appliance.judge.watch.records import RunRecord
 
 
@@ -57,15 +57,14 @@ def timeline_of(records: Sequence[RunRecord]) -> Timeline:
 
 def _without_copies(records: Sequence[RunRecord]) -> Iterator[RunRecord]:
     """A run may be given twice, and node 0's folder repeats what the other nodes' folders hold."""
-    own_starts_s = defaultdict(list)
+    own = defaultdict(list)
     for record in records:
         if record.rank and not record.is_copy:
-            own_starts_s[record.hostname, record.gpus, record.rank].append(record.started_s)
+            own[record.hostname, record.gpus, record.rank].append(record)
     seen = set()
     for record in records:
         node = record.hostname, record.gpus, record.rank
-        # The nodes of one run start a little apart.
-        if record.is_copy and any(abs(own_s - record.started_s) < HOUR_S for own_s in own_starts_s[node]):
+        if record.is_copy and any(is_one_run(one, one.rates, record, record.rates) for one in own[node]):
             continue
         key = node, record.started_s, hash(record.rates.tobytes())
         if key not in seen:
