@@ -71,3 +71,16 @@ def test_a_run_in_other_slots_does_not_join_two_machines(nightly, verdicts):
     nightly(2, cards=h100s(4, 16)[2:])
     nightly(3, cards=OTHER_CARDS)
     assert verdicts() == ["FAIL", "PASS", "PASS"]
+
+
+@pytest.mark.parametrize(
+    "cards", [h100s(2), h100s(4)[2:]], ids=["a renamed copy", "the other half of a board"]
+)
+def test_one_machine_under_two_names_is_not_the_two_that_were_ordered(nightly, command, tmp_path, cards):
+    nightly(1, 0, on({"uuid": "a"}))
+    nightly(1, 1, on({"uuid": "a"}), cards=cards)
+    (tmp_path / "order.yaml").write_text("{rows: [bf16], nodes: 2}")
+    words = tmp_path / "runs", "--spec", tmp_path / "order.yaml", "--json"
+    assert "1 missing" in command("qualify", *words).out
+    said = command("watch", *words)
+    assert (said.code, said.document["missing_nodes"]) == (4, 1)

@@ -1,6 +1,7 @@
 """From run folders to each node's state."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
 from itertools import pairwise
@@ -9,11 +10,11 @@ from statistics import median
 from typing import NamedTuple
 
 from appliance.errors import UsageError
-from appliance.judge.identity import DAY_S
+from appliance.judge.identity import DAY_S, are_in_other_slots, have_one_board
 from appliance.judge.spec.model import Spec
 from appliance.judge.watch.climbing import climbing_counters
 from appliance.judge.watch.model import FleetWatch, WatchedNode
-from appliance.judge.watch.records import read_records
+from appliance.judge.watch.records import RunRecord, read_records
 from appliance.judge.watch.regressions import FleetRates, judge_rates
 from appliance.judge.watch.timeline import Timeline, timeline_of
 from appliance.judge.watch.verdicts import latest_verdicts
@@ -60,7 +61,7 @@ def watch(paths: Sequence[Path], spec: Spec, since: date | None = None) -> Watch
         runs=len(timeline.records),
         nodes=nodes,
         unread=unread,
-        missing_nodes=spec.nodes and max(0, spec.nodes - len(nodes)),
+        missing_nodes=spec.nodes and max(0, spec.nodes - _machine_count(timeline)),
     )
     return WatchedFleet(state, rates)
 
@@ -81,6 +82,21 @@ def _read(paths: Sequence[Path], since: date | None) -> tuple[Timeline, list[Unr
             raise UsageError(f"--since {since} leaves no run: the last night is {timeline.nights[-1]}.")
         timeline = timeline.since(since)
     return timeline, unread
+
+
+def _machine_count(timeline: Timeline) -> int:
+    """As in `qualify`, the parts of one board count once, and so does a run that came under two names."""
+    latest = [timeline.records[runs[-1]] for runs in timeline.by_host().values()]
+    count, seen, on_board = 0, set[object](), defaultdict[str | None, list[RunRecord]](list)
+    for one in latest:
+        marks, others = {(one.started_s, uuid) for uuid in one.uuids}, on_board[one.board.uuid]
+        is_part = one.board.uuid and any(
+            have_one_board(one, other) and are_in_other_slots(one, other) for other in others
+        )
+        count += not (is_part or marks & seen)
+        seen |= marks
+        others.append(one)
+    return count
 
 
 def _silent(timeline: Timeline) -> set[str]:
