@@ -1,7 +1,7 @@
 """What a later run does not clear, and what a fleet holds against the storage."""
 
 from tests.fakes.machines import h100s
-from tests.qualify.rules import digests, failing
+from tests.qualify.rules import bus, digests, failing, on_bus
 
 ROWS = ["bf16", "checkpoint-read"]
 
@@ -25,3 +25,10 @@ def test_a_slow_disk_in_a_fleet_is_a_finding_about_the_storage(qualify, run_of):
     assert [(one["node"], one["component"]) for one in findings if one["status"] == "FAIL"] == [
         ("n0", "storage")
     ]
+
+
+def test_a_run_on_other_gpus_does_not_clear_the_one_that_it_left_out(qualify, run_of):
+    machine = {"rows": ["bf16"], "build": bus(3)}
+    faulty = run_of(cards=on_bus(3)[1:], speed={1: 0.5}, **machine)
+    said = qualify(faulty, run_of(cards=on_bus(2), day=2, **machine), spec={"rows": ["bf16"]})
+    assert "did not test the GPU at 0000:69:00.0" in said.only("INCONCLUSIVE")["message"]

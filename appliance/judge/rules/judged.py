@@ -40,6 +40,7 @@ class JudgedNode(Sighting):
     wrote_result: bool  # False for another node's rows in node 0's folder
     started: datetime | None
     hardware: str
+    on_bus: list[str]  # the PCI addresses of all GPUs, whether or not the run had them
     trial: bool
     row_names: list[str]
     stated_rates: list[float]  # of its own rows, as the result has them
