@@ -1,6 +1,7 @@
 """Numbers that can be read in two ways, since a point or a comma marks decimals here and thousands there."""
 
 import re
+import unicodedata
 from decimal import Decimal
 
 POINT_OR_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
@@ -16,7 +17,7 @@ def unambiguous(number: float | Decimal) -> str:
 
 def readings(text: str) -> list[str]:
     """What a number with a comma, or one such as 3.600, may stand for. Empty for any other text."""
-    meant = []
+    meant, text = [], unicodedata.normalize("NFKC", text)  # full-width digits too
     if POINT_OR_THOUSANDS.fullmatch(text):
         meant += [text, text.replace(".", "")]
     if DECIMAL_COMMA.fullmatch(text):

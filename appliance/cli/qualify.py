@@ -109,14 +109,15 @@ def qualify(
         raise UsageError(
             f"--{given[0].replace('_', '-')} is for a new run. To judge an existing run, leave it out."
         )
-    saved = find_runs(runs or []).runs
+    found = find_runs(runs or [])
+    saved = found.runs
     if write_spec and (len(saved) > 1 or os.path.lexists(write_spec)):
         raise UsageError("--write-spec takes one run, and the name of a file that does not exist yet.")
     if write_spec and output and os.path.realpath(write_spec) == os.path.realpath(output):
         raise UsageError(f"--write-spec and --output both name {output}. Give each its own name.")
     if output and not runs and os.path.isfile(output):  # noqa: PTH113 (Path.is_file can raise)
         raise UsageError(f"For a new run, --output is the folder for results, and {output} is a file.")
-    check_target(target, [*saved, *filter(None, [baseline])], [spec])
+    check_target(target, [*found.paths, *filter(None, [baseline])], [spec])
     order = load_spec(spec) if spec else Spec()
     good = judge.load_baseline(baseline, order)
 

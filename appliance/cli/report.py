@@ -62,7 +62,7 @@ def report(
         raise UsageError(
             "--price needs exactly one run. The formats multi-gpu and prometheus do not take it."
         )
-    check_target(output, found.runs)
+    check_target(output, found.paths)
     results, unread = found.keep_readable(map(partial(read_or_unread, load_result), found.runs), runs)
     loaded = [(result_path(run).parent, result) for run, result in results]
     left_out = [f"Left out: {one.reason}" for one in unread]

@@ -49,7 +49,7 @@ def watch(
 
     form = chosen_format(format_, json, output, get_args(Format))
     if output:
-        check_target(output, find_runs(runs).runs, [spec])
+        check_target(output, find_runs(runs).paths, [spec])
     fleet = watch_fleet(runs, load_spec(spec) if spec else Spec(), since.date() if since else None)
     if form == "json":
         write(output, fleet.state.model_dump_json(indent=2) + "\n")

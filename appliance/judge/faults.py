@@ -23,7 +23,7 @@ def faults(result: Result) -> list[Finding]:
         fleet = fleet_of([judge_node(node, spec, only_failures=True) for node in nodes], spec)
         of_fleet = checks_in_scope("fleet", fleet)
         checks = {
-            f"node {node.rank}": [*node.checks, *(one for one in of_fleet if one.node == name)]
+            fault_label(node.rank): [*node.checks, *(one for one in of_fleet if one.node == name)]
             for name, node in fleet.nodes.items()
         }
     found = (
@@ -34,6 +34,11 @@ def faults(result: Result) -> list[Finding]:
     return gravest_findings_first(
         [one for one in found if one.is_fault and not all(map(_is_crash, one.checks))]
     )
+
+
+def fault_label(rank: int) -> str:
+    """The `node` of a fault in a run of several nodes."""
+    return f"node {rank}"
 
 
 def _is_crash(one: Check) -> bool:

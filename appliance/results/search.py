@@ -46,6 +46,11 @@ class FoundRuns:
     runs: list[Path] = field(default_factory=list)
     unread: list[UnreadRun] = field(default_factory=list)
 
+    @property
+    def paths(self) -> list[Path]:
+        """All that was found. No output may replace any of it."""
+        return [*self.runs, *(Path(one.run) for one in self.unread)]
+
     def keep_readable(
         self, outcomes: Iterable[Read | UnreadRun], named: Sequence[Path]
     ) -> tuple[list[tuple[Path, Read]], list[UnreadRun]]:

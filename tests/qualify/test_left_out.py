@@ -184,3 +184,38 @@ def test_the_other_nodes_samples_are_no_damaged_run(node, tmp_path):
     run, inner = node("good"), node("good/nodes/sent", 1)
     shutil.copytree(run / "samples", run / "nodes/1/samples")
     assert find_runs([tmp_path / "received"]) == FoundRuns([run, inner], [])
+
+
+@pytest.mark.parametrize("name", ["qualify", "watch", "report"])
+def test_no_output_replaces_a_result_that_is_left_out(node, on_all, name):
+    stray = node("good").with_name("b.json")
+    shutil.move(node("bad", 1, **FAULT) / "result.json", stray)
+    before = stray.read_bytes()
+    assert (on_all(name, "--output", stray).code, stray.read_bytes()) == (2, before)
+
+
+def test_one_host_with_and_without_uuids_is_not_two_nodes(on_all, tmp_path):
+    for day, card in enumerate([{}, {"uuid": None}], 1):
+        made = Machine(cards=[h100s(1)[0] | card], host="n0", rows=["bf16"], day=day)
+        shutil.copytree(made.write(tmp_path / f"made{day}"), tmp_path / "received" / str(day))
+    (spec := tmp_path / "two.yaml").write_text("{nodes: 2, rows: [bf16]}")
+    checks = on_all("qualify", "--spec", spec, "--json").document["checks"]
+    assert [one["status"] for one in checks if one["name"] == "nodes"] == ["INCONCLUSIVE"]
+
+
+@pytest.mark.parametrize("faulty", [0, 1])
+def test_a_fault_counts_though_another_machine_has_the_name(on_all, tmp_path, faulty):
+    for number in (0, 1):
+        made = Machine(
+            cards=h100s(1, first=number), host="node", rows=["bf16"], **FAULT if number == faulty else {}
+        )
+        shutil.copytree(made.write(tmp_path / f"made{number}"), tmp_path / "received" / str(number))
+    assert 'bench_run_faults{host="node"} 1' in on_all("report", "--format", "prometheus").out
+
+
+@pytest.mark.parametrize("faulty", ["a", "b"])
+def test_of_two_runs_with_one_start_neither_hides_the_other(on_all, tmp_path, faulty):
+    for name in "ab":
+        made = Machine(cards=h100s(1), host="n0", rows=["bf16"], speed={0: 0.3} if name == faulty else {})
+        shutil.copytree(made.write(tmp_path / f"made-{name}"), tmp_path / "received" / name)
+    assert on_all("watch").code == 1

@@ -54,7 +54,12 @@ def node_count(fleet: JudgedFleet) -> Iterator[Ruling]:
             found = _overlap(node, related[0])
             count -= found.status != "INCONCLUSIVE"
             yield found._replace(node=name)
-    unknown = sum(not (node.uuids or node.board.uuid or node.hostname) for node in nodes)
+    # A run with no GPU UUIDs may be from the same machine as a run of its host name that has them.
+    with_uuids = {node.hostname for node in nodes if node.uuids}
+    unknown = sum(
+        not node.uuids and (node.hostname in with_uuids or not (node.board.uuid or node.hostname))
+        for node in nodes
+    )
     if fleet.alone and (spec.nodes or 1) > 1:
         message = f"this is one node, and the spec orders {spec.nodes}"
         yield Ruling("NOT_CHECKED", message, "Give all their runs.", measured=1, limit=spec.nodes)
@@ -70,7 +75,7 @@ def node_count(fleet: JudgedFleet) -> Iterator[Ruling]:
         if count < spec.nodes:
             message += f": {spec.nodes - count} missing"
         if status == "INCONCLUSIVE":
-            message += f"; {unknown} have no UUID or name to tell them apart"
+            message += f"; {unknown} have no UUID or name of their own to tell them apart"
         yield Ruling(status, message, node_count.remedy, measured=count, limit=spec.nodes)
     elif count == len(nodes) > 1:
         yield Ruling("PASS", f"{count} nodes, none of them twice", measured=count)

@@ -70,7 +70,8 @@ def _runs_to_judge(timeline: Timeline, runs: Sequence[int]) -> list[int]:
         record, slots = records[run], timeline.slots(run) or {None}
         tested = {(row, slot) for row in record.row_names or ("",) for slot in slots}
         is_recent = timeline.nights[run] == timeline.nights[runs[-1]] or len(chosen) <= UNFINISHED_RUNS
-        if (record.has_wrong_result or not tested <= covered) and (record.complete or is_recent):
+        is_replaced = tested <= covered and record.started_s < records[runs[-1]].started_s
+        if (record.has_wrong_result or not is_replaced) and (record.complete or is_recent):
             chosen.append(run)
         if record.complete:
             covered, finished_night = covered | tested, timeline.nights[run]

@@ -4,6 +4,7 @@ Each command has a prefix of its own, so that all their files can lie in one fol
 night to night, except in the metrics that end in `_info`. What is unknown has no sample.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, time
 from typing import Literal, get_args
@@ -14,7 +15,8 @@ from prometheus_client.registry import Collector
 
 from appliance.hardware.model import Device
 from appliance.judge.devices import standings
-from appliance.judge.faults import faults
+from appliance.judge.faults import fault_label, faults
+from appliance.judge.identity import Sighting, identify
 from appliance.judge.model import DECIDING, Finding, GpuIdentity, Outcome, Verdict
 from appliance.judge.watch.model import FleetWatch
 from appliance.report.text import visible
@@ -61,23 +63,53 @@ def _of_gpu(gpu: Device | GpuIdentity | None) -> Labels:
 
 def runs_prometheus(results: Sequence[Result], unread_runs: int = 0) -> str:
     """The metrics of each host's latest run."""
-    gauges, reported = Gauges("bench"), set[str | None]()
+    gauges = Gauges("bench")
     # Each node may write a file of its own into one folder, and a sample with no labels must be in only one.
     gauges.add("unread_runs", "Runs that could not be read.", unread_runs or None, {})
-    folders = {(result.name, result.machine.hostname) for result in results}
-    for result in sorted(results, key=lambda one: when(one).timestamp() if one.started else 0, reverse=True):
-        nodes = [
-            node
-            for node in node_runs(result)  # a node's own folder has more than node 0's copy
-            if node.wrote_result
-            or (node_folder(result.name, node.rank), node.machine.hostname) not in folders
+    of_host: dict[str | None, list[NodeRun]] = defaultdict(list)
+    for node in _latest_of_each_machine(results):
+        of_host[node.machine.hostname].append(node)
+    shown = {id(node.result): node.result for nodes in of_host.values() for node in nodes}
+    found = {key: faults(result) for key, result in shown.items()}
+    for (
+        nodes
+    ) in of_host.values():  # machines that share a name share its labels, so their faults are added up
+        own = [
+            one
+            for node in nodes
+            for one in found[id(node.result)]
+            if one.node in (None, fault_label(node.rank))
         ]
-        found = faults(result) if any(node.machine.hostname not in reported for node in nodes) else []
-        for node in nodes:
-            if node.machine.hostname not in reported:
-                reported.add(node.machine.hostname)
-                _add_node(gauges, node, [one for one in found if one.node in (None, f"node {node.rank}")])
+        _add_node(gauges, nodes[0], own)
     return gauges.text()
+
+
+def _latest_of_each_machine(results: Sequence[Result]) -> list[NodeRun]:
+    """The newest first."""
+
+    def started_s(result: Result) -> float:
+        return when(result).timestamp() if result.started else 0
+
+    folders = {(result.name, result.machine.hostname) for result in results}
+    nodes = [
+        node
+        for result in sorted(results, key=started_s, reverse=True)
+        for node in node_runs(result)  # a node's own folder has more than node 0's copy
+        if node.wrote_result or (node_folder(result.name, node.rank), node.machine.hostname) not in folders
+    ]
+    sightings = [
+        Sighting(
+            started_s=started_s(node.result),
+            hostname=node.machine.hostname,
+            gpus=tuple(node.machine.gpus),
+            board=node.machine.board,
+        )
+        for node in reversed(nodes)
+    ]
+    latest: dict[tuple[str | None, str], NodeRun] = {}
+    for node, machine in zip(nodes, reversed(identify(sightings).machines), strict=True):
+        latest.setdefault((node.machine.hostname, machine), node)
+    return list(latest.values())
 
 
 def _add_node(gauges: Gauges, node: NodeRun, own_faults: Sequence[Finding]) -> None:
