@@ -352,13 +352,6 @@ burn-replay:
   points:
     - [1, 8, 8575, 4057]
     - [1, 4, 6924, 3823]
-burn-mixed:
-  work: "0bff5645ce50f806"
-  points:
-    - [1, 1, 2832, 74]
-    - [2, 1, 3136, 101]
-    - [4, 1, 3136, 101]
-    - [8, 1, 3136, 101]
 burn-pulse:
   work: "b2b6ee0c29fbf009"
   points:

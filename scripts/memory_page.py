@@ -71,7 +71,10 @@ def columns(row: Benchmark, footprint: Footprint) -> dict[str, str]:
 def page(catalog: Catalog) -> str:
     rows = [catalog.benchmark(name, "full") for name in catalog.entries]
     measured = [columns(row, footprint) for row in rows if (footprint := footprint_of(row))]
-    absent = [{"Rows": f"`{rows}`", "Why": why} for rows, why in (CANNOT_RUN | NO_FOOTPRINT).items()]
+    unrun, unmeasured = (
+        [{"Rows": f"`{rows}`", "Why": why} for rows, why in reasons.items()]
+        for reasons in (CANNOT_RUN, NO_FOOTPRINT)
+    )
     waits = [
         {"Rows": "any under DDP" if rows == "*" else f"`{rows}`", "Why": why}
         for rows, why in KNOWN_WAITS.values()
@@ -81,8 +84,10 @@ def page(catalog: Catalog) -> str:
             INTRODUCTION,
             table(measured),
             "## Rows with no figures\n",
-            "The storage rows use no GPU. Of these, only `memory-test` runs on the null GPU.\n",
-            table(absent),
+            "The storage rows use no GPU. These cannot run on the null GPU:\n",
+            table(unrun),
+            "These run there, but their memory depends on the card:\n",
+            table(unmeasured),
             "## Where the host waits\n\nIn no other timed step does the host wait for the GPU.\n",
             table(waits),
         ]

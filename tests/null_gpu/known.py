@@ -9,7 +9,10 @@ CANNOT_RUN = {
 }
 
 # By row name or glob, why it has no footprint though it can run.
-NO_FOOTPRINT = {"memory-test": "It fills most of whatever memory is free."}
+NO_FOOTPRINT = {
+    "memory-test": "It fills most of whatever memory is free.",
+    "burn-mixed": "It holds matrices for each precision that the card has.",
+}
 
 # By the place in the code, the rows whose timed steps may make the host wait there, and why.
 KNOWN_WAITS = {
@@ -18,6 +21,10 @@ KNOWN_WAITS = {
         "A rest must not start while steps are still queued.",
     ),
     "benchmarks/reinforcement/*": ("torchatari", "The emulator runs on the host, and needs each action."),
+    "deepspeed/*": (
+        "opt-6_7b*",
+        "DeepSpeed reads its gradients' norm, and whether they overflowed, on the host.",
+    ),
     "torch/nn/parallel/distributed.py:_pre_forward": (
         "*",
         "DDP reads its own timers in its first ten steps, and then in one of a hundred.",
