@@ -90,7 +90,9 @@ print([path for path in cached if path and path.startswith(("/opt", "/usr")) and
 @pytest.mark.parametrize("rows", [("bert-fp32", "--compile"), ("serve-1b-c1", "--size", "full")])
 def test_compiling_is_refused_where_its_kernels_could_not_be_loaded(start, rows):
     locked_down = [*LOCKED_DOWN, "--tmpfs", "/tmp"]
-    done = start("run", "--device", "cpu", "--select", *rows, options=locked_down).wait()
+    done = start(
+        "run", "--device", "cpu", "--select", *rows, "--output", "/tmp/results", options=locked_down
+    ).wait()
     assert done.code == 3
     assert "noexec" in done.said and rows[0] in done.said
     assert "--tmpfs /tmp:exec" in done.said

@@ -72,7 +72,7 @@ def test_a_job_that_runs_out_of_dev_shm_is_skipped_and_the_verdict_takes_it_for_
     row = done.rows["cramped"]
     assert (row["status"], row["n"], row["fail"]) == ("skipped", 0, 0)
     assert "NCCL ran out of /dev/shm" in row["reason"] and "--shm-size" in row["reason"]
-    assert read_nodes(done.folder)[0].rows["cramped"].doubts == []
+    assert read_nodes(done.folder)[0].rows["cramped"].discrepancies == []
 
 
 def test_ranks_of_very_different_speed_stop_on_the_same_step_and_their_items_add_up(done):
@@ -109,7 +109,7 @@ def test_a_job_with_no_items_fails(done):
 
 
 def test_what_cannot_run_is_skipped_before_launch(done):
-    assert "need 37252.9 GiB of memory" in done.rows["huge"]["reason"]
+    assert "needs 37252.9 GiB of memory" in done.rows["huge"]["reason"]
     assert done.rows["wide"]["reason"] == "needs 2 or more nodes (--nodes)"
     assert not list(done.folder.glob("logs/huge*"))
 

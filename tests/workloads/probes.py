@@ -14,7 +14,7 @@ from torch.utils.flop_counter import flop_registry, sdpa_flop_count
 from torch_geometric.nn.models import dimenet_utils
 from torchvision.models.regnet import BlockParams
 
-from appliance.worker import data, device, jpeg, training
+from appliance.worker import data, device, jpeg, kernels, training
 from appliance.worker.loading import load
 from tests.workloads.rows import CATALOG
 
@@ -151,6 +151,7 @@ def fake_cuda(patch, name):
     wrap(patch, name, training.build_model, building)
     wrap(patch, name, data.ram_batches, for_real)  # some shapes depend on the data
     wrap(patch, name, jpeg.jpeg_batches, for_real)  # it draws its processes' seeds
+    wrap(patch, name, kernels.choose_kernel, lambda *_, reference: reference)  # it reads values and times
     patch.setattr(torch.Tensor, "backward", lambda *_, **__: None)
     patch.setattr(torch.autograd, "grad", lambda _, inputs, **__: (torch.empty_like(inputs),))
     patch.setattr(device, "mark", lambda _: device.HostMark())
