@@ -71,6 +71,7 @@ def test_the_first_run_on_a_machine_with_no_gpu(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.nightly
 def test_full_size_rows_train_the_real_models(tmp_path):
     config = write_config(tmp_path, timing={"warmup_min_s": 0, "warmup_max_s": 0.1, "max_s": 0.1})
     done = run(

@@ -52,6 +52,7 @@ def assert_not_ready(done, *phrases):
         assert phrase in done.said
 
 
+@pytest.mark.nightly
 def test_every_row_runs_with_no_network_no_mount_and_the_default_shared_memory(start, image, tmp_path):
     entries = load_catalog(devices=2).entries
     names = list(entries)

@@ -11,5 +11,6 @@ LAUNCHES = [
 
 
 @pytest.mark.slow
+@pytest.mark.nightly
 def test_a_slice_of_the_campaign(tmp_path):
     assert episode(tmp_path, random.Random(0), LAUNCHES, rows=8).total() >= 4

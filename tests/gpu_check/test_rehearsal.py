@@ -76,6 +76,7 @@ def test_the_first_part_saves_the_raw_answers_and_prints_one_table(tmp_path):
 
 
 @pytest.mark.parametrize("part", [name for name in PARTS if name != "first"])
+@pytest.mark.nightly
 def test_every_other_part_passes(tmp_path, part):
     select = "all-reduce-multinode,pairs-multinode" if part == "nodes" else "fp32"
     process = start(tmp_path, PARTS=part, SELECT=select, ROWS="fp32", SUITES="quick")

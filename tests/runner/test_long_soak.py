@@ -17,6 +17,7 @@ HOUR_S = 3600
 SAVE_S = 1800
 
 
+@pytest.mark.nightly
 def test_a_machine_that_dies_in_hour_50_leaves_50_hours_of_evidence(tmp_path):
     flags = ["--step-s", "40", "--save-s", str(SAVE_S), "--die-at-hour", "50", "--select", "burn"]
     command = [sys.executable, "-m", "scripts.campaigns.long_soak", tmp_path, *flags]

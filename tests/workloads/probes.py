@@ -14,7 +14,7 @@ from torch.utils.flop_counter import flop_registry, sdpa_flop_count
 from torch_geometric.nn.models import dimenet_utils
 from torchvision.models.regnet import BlockParams
 
-from appliance.worker import data, device, jpeg, kernels, training
+from appliance.worker import context, data, device, jpeg, kernels, training
 from appliance.worker.loading import load
 from tests.workloads.rows import CATALOG
 
@@ -154,7 +154,7 @@ def fake_cuda(patch, name):
     wrap(patch, name, kernels.choose_kernel, lambda *_, reference: reference)  # it reads values and times
     patch.setattr(torch.Tensor, "backward", lambda *_, **__: None)
     patch.setattr(torch.autograd, "grad", lambda _, inputs, **__: (torch.empty_like(inputs),))
-    patch.setattr(device, "mark", lambda _: device.HostMark())
+    patch.setattr(context, "mark", lambda _: device.HostMark())
     patch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
     patch.setattr(torch.cuda.amp.common, "amp_definitely_not_available", lambda: False)
     patch.setattr(torch.cuda, "is_bf16_supported", lambda *_, **__: True)

@@ -33,7 +33,7 @@ def test_a_family_takes_one_line_with_its_values_and_weights(tmp_path):
     """
     name = "`sweep-fp32-b1` to `sweep-bf16-b4` (6 rows)"
     assert lines_of(tmp_path, config, "sweep") == [
-        rf"| {name} | a \| b | 1, 2, 4 | fp32, bf16 | each | rows/s | 268,435,456 | 3.0 GiB "
+        rf"| {name} | a \| b | 1, 2, 4 | fp32, bf16 | each | rows/s | 268,435,456 "
         "| few 2 for `sweep-fp32-b2`; most 0, but 3 for `sweep-fp32-b4` |",
         f"| {name} | It differs. |",
     ]
