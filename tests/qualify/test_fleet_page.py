@@ -100,6 +100,7 @@ def test_the_first_nodes_folder_gives_the_fleets_page(qualify, run_of):
     first = run_of(cards=h100s(2), host="n0", rows=["bf16"], nodes=2)
     other = Machine(cards=h100s(2, first=2), host="n1", rows=["bf16"], speed={1: 0.8})
     own = other.write(first / "nodes/1").joinpath("result.json").read_text()
+    (first / "nodes/1/result.json").unlink()  # node 0 keeps only the other nodes' samples
     node = json.loads(own.replace('"samples/', '"nodes/1/samples/')) | {"rank": 1}
     edit(first / "result.json", lambda result: result.update(nodes=[node]))
     page = qualify(first, spec=ORDER, form="html").out
