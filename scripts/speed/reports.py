@@ -28,7 +28,7 @@ def main(folder: Path) -> None:
     runs = [shutil.copy(first / "result.json", folder / f"{number}.json") for number in range(200)]
     timed("report, html", folder / "out.html", "report", first)
     for count in (25, 50, 100, 200):
-        timed(f"compare {count} runs, table", folder / "out.txt", "compare", *runs[:count])
+        timed(f"compare {count} runs, table", folder / f"{count}.txt", "compare", *runs[:count])
     for ending in ("json", "md", "html"):
         timed(f"compare 100 runs, {ending}", folder / f"out.{ending}", "compare", *runs[:100])
     timed("report of 100 runs, html", folder / "out.html", "report", *runs[:99], first)
