@@ -9,6 +9,7 @@ FALLBACKS = (WarningCode.NOT_CAPTURED, WarningCode.NOT_COMPILED, WarningCode.KER
 EVIDENCE = {"triton": "attend_to_split", "varlen": "flash", "flash": "flash", "cudnn": "cudnn graph"}
 PRODUCT_TYPES = {"tf32-fp16": "fp16", "fp16-weights": "fp16", "bf16-weights": "bf16"}
 MEMORY_TOLERANCE = 0.1
+NEARLY_FULL_UNDER_FSDP = 0.75  # each of its streams has a cache of memory, which leaves wider gaps
 WORKSPACES_MIB = 100  # cuBLAS's differ from card to card, which shows in a small row
 
 
@@ -17,7 +18,8 @@ def row_faults(row, expected, records, card_mib):
     ran_out = row.skip_code == "batch-does-not-fit" or (
         row.status == "ok" and row.batch_size != expected["batch_size"]
     )
-    if ran_out and (expected["memory_mib"] or 0) > NEARLY_FULL * card_mib:
+    share = NEARLY_FULL_UNDER_FSDP if row.definition.get("strategy") == "fsdp" else NEARLY_FULL
+    if ran_out and (expected["memory_mib"] or 0) > share * card_mib:
         return
     if row.status != "ok":
         yield f"{row.status}: {row.reason}"
