@@ -1,5 +1,6 @@
 """Finds the runs in folders, at any depth, and names what may be a run but cannot be read as one."""
 
+import json
 import os
 import re
 import tarfile
@@ -23,7 +24,8 @@ FILE_OF_A_RUN = re.compile(
     r"report\.html|verdict\.json|\.?result\b.*\.json.*|\.?result\.json.*", re.IGNORECASE
 )
 RESULT_START = re.compile(rb'"format":\d+,"name":"[^"]*","status":"\w+","started":[^,]+')
-FAULTS_START = re.compile(rb'\[?\{"faults":\[')  # an export has these before the result
+JSON_START = re.compile(rb'\[?\{"')
+NAMING_KEYS = ("format", "name", "status", "started")  # those of RESULT_START
 START_BYTES = 1024
 # The folder into which bench-host is still copying, and what macOS and fsck add.
 NO_RUNS = (".bench-host-", "._", "__MACOSX", "lost+found")
@@ -179,7 +181,7 @@ def _is_tar(file: Path) -> bool:
 
 
 def _loose_result(file: Path) -> Iterator[_LooseResult]:
-    if ".json" in file.name.lower() and (start := _start_of(file)):
+    if start := _start_of(file):
         yield _LooseResult(file, start)
 
 
@@ -189,13 +191,24 @@ def _start_of(file: Path) -> bytes | None:
         if not file.is_file():
             return None
         with file.open("rb") as stream:
-            start = _squeezed(stream.read(START_BYTES))
-            if FAULTS_START.match(start):
-                start += _squeezed(stream.read(MAX_RESULT_BYTES))
+            text = stream.read(START_BYTES)
+            if JSON_START.match(_squeezed(text)) and not RESULT_START.search(_squeezed(text)):
+                text += stream.read(MAX_RESULT_BYTES)  # an export starts with its faults
     except OSError:
         return None
-    found = RESULT_START.search(start)
+    found = RESULT_START.search(_squeezed(text)) or RESULT_START.search(_naming_keys(text))
     return found[0] if found else None
+
+
+def _naming_keys(text: bytes) -> bytes:
+    """The start that bench would have written, for a result whose keys another program has reordered."""
+    try:
+        document = json.loads(text)
+        result = document[0] if isinstance(document, list) else document
+        start = json.dumps({key: result[key] for key in NAMING_KEYS}, ensure_ascii=False)
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return b""
+    return _squeezed(start.removesuffix("}").encode(errors="replace"))
 
 
 def _squeezed(text: bytes) -> bytes:

@@ -1,5 +1,6 @@
 """`qualify`, `watch` and `report` find runs at any depth, and name what they cannot read."""
 
+import json
 import shutil
 
 import pytest
@@ -219,3 +220,14 @@ def test_of_two_runs_with_one_start_neither_hides_the_other(on_all, tmp_path, fa
         made = Machine(cards=h100s(1), host="n0", rows=["bf16"], speed={0: 0.3} if name == faulty else {})
         shutil.copytree(made.write(tmp_path / f"made-{name}"), tmp_path / "received" / name)
     assert on_all("watch").code == 1
+
+
+@pytest.mark.parametrize(("name", "sort_keys"), [("b.json", True), ("node7.txt", False), ("node7", True)])
+def test_a_stray_result_is_named_whatever_its_name_and_order_of_keys(node, on_all, name, sort_keys):
+    node("good")
+    run = node("bad", 1, **FAULT)
+    result = json.loads((run / "result.json").read_text())
+    run.with_name(name).write_text(json.dumps(result, sort_keys=sort_keys))
+    assert on_all("qualify", "--json").document["unread"] == []  # a copy of a run that is there
+    shutil.rmtree(run)
+    assert on_all("qualify").code == 4
