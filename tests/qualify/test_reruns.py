@@ -32,3 +32,14 @@ def test_a_run_on_other_gpus_does_not_clear_the_one_that_it_left_out(qualify, ru
     faulty = run_of(cards=on_bus(3)[1:], speed={1: 0.5}, **machine)
     said = qualify(faulty, run_of(cards=on_bus(2), day=2, **machine), spec={"rows": ["bf16"]})
     assert "did not test the GPU at 0000:69:00.0" in said.only("INCONCLUSIVE")["message"]
+
+
+def test_the_watch_keeps_a_fault_of_a_gpu_that_the_next_night_leaves_out(command, run_of, tmp_path):
+    cards = on_bus(2)
+    (spec := tmp_path / "order.yaml").write_text("rows: [bf16]")
+    board = {"host": "n0", "rows": ["bf16"], "build": bus(2)}
+    slow = run_of(cards=cards[:1], day=1, speed={0: 0.3}, **board)
+    other = run_of(cards=cards[1:], day=2, **board)
+    assert command("watch", slow, other, "--spec", spec).code == 1
+    mended = run_of(cards=cards[:1], day=3, **board)
+    assert command("watch", slow, other, mended, "--spec", spec).code == 0

@@ -34,7 +34,7 @@ class JudgedAlone(NamedTuple):
 def latest_verdicts(timeline: Timeline, spec: Spec) -> dict[str, tuple[Outcome, list[Finding]]]:
     """Each node is judged alone, except that the whole fleet votes on the digests."""
     chosen = {
-        host: [timeline.records[run] for run in _runs_to_judge(timeline, runs)]
+        host: [timeline.records[run] for run in _with_other_gpus(timeline, runs)]
         for host, runs in timeline.by_host().items()
     }
     ranks = defaultdict(list)
@@ -53,6 +53,19 @@ def latest_verdicts(timeline: Timeline, spec: Spec) -> dict[str, tuple[Outcome, 
         checks += [one for one in (*of_digests, missing.get(host)) if one and one.status in DECIDING]
         verdicts[host] = outcome(checks), findings_of(checks, host)
     return verdicts
+
+
+def _with_other_gpus(timeline: Timeline, runs: Sequence[int]) -> list[int]:
+    """The runs to judge, and the last run of any GPUs that those leave out but that are still on the bus."""
+    records, chosen = timeline.records, _runs_to_judge(timeline, runs)
+    on_bus = set(records[runs[-1]].on_bus or ())
+    tested = {address for run in chosen for address in records[run].addresses}
+    for run in reversed(runs):
+        own = records[run].addresses
+        if records[run].complete and own and own <= on_bus - tested:
+            chosen.append(run)
+        tested |= own
+    return chosen
 
 
 def _runs_to_judge(timeline: Timeline, runs: Sequence[int]) -> list[int]:
