@@ -4,8 +4,8 @@ BIN := .venv/bin
 # The extras of pyproject.toml that go into .venv.
 EXTRAS ?= workloads jax dev
 DOCKER ?= docker
-# A file's tests stay together, since they share runs.
-PYTEST := $(BIN)/python -m pytest --numprocesses logical --maxprocesses 4 --dist loadfile
+# A file's tests stay together, since they share runs. They start bench hundreds of times, so its bytecode is kept.
+PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 # Read by the scripts. Left empty, a suitable Python is looked for.
 export PYTHON
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import filter as matching
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +81,7 @@ def load_catalog(
     catalog = Catalog(device_counts=sorted(counts | only_in_config))
     workload_files = sorted(BUILT_IN.glob("*/catalog.yaml"))
     for path in [*workload_files, BUILT_IN / "parallel.yaml", BUILT_IN / "suites.yaml"]:
-        _add(catalog, _read(path, built_in=True), path)
+        _add(catalog, _built_in(path), path)
     if model_rows:
         taken = set(catalog.entries)
         catalog.own = _add(catalog, model_rows, Path("--model"))
@@ -108,6 +109,11 @@ def models_in(config: Path) -> dict[str, ModelEntry]:
         return CatalogFile(models=data.get("models", {}) if isinstance(data, dict) else {}).models
     except ValidationError as error:
         raise UsageError(f"{config}: {explain(error)}.") from None
+
+
+@cache
+def _built_in(path: Path) -> CatalogFile:
+    return _read(path, built_in=True)
 
 
 def _read(path: Path, *, built_in: bool) -> CatalogFile:

@@ -1,11 +1,10 @@
 """Everything that is settled, and can be refused, before the first benchmark starts."""
 
-import re
 import signal
 from dataclasses import dataclass, field, replace
 
 from appliance.catalog.load import Catalog, load_catalog
-from appliance.catalog.model import HARDWARE_TAGS, Benchmark, Timing
+from appliance.catalog.model import Benchmark, Timing
 from appliance.catalog.select import Selection, select, select_own, suite_changes
 from appliance.errors import NotReadyError, UsageError
 from appliance.hardware.machine import describe_machine
@@ -24,11 +23,11 @@ from appliance.runner.link_ends import loopback_skip
 from appliance.runner.model_rows import OwnModel, model_rows, own_models
 from appliance.runner.options import Options
 from appliance.runner.pool import Pool
+from appliance.runner.preloads import FOR_MODELS, preloads_for
 from appliance.runner.shared_memory import jobs_without_room
 from appliance.runner.software import describe_software
 
 VALIDATE_LIMIT_S = 600
-MODEL_LIBRARIES = re.compile(rb"\b(torchvision|timm|transformers|diffusers|peft|benchmarks)\b")
 
 
 @dataclass(frozen=True)
@@ -63,11 +62,11 @@ class Plan:
 def make_plan(pool: Pool, options: Options) -> Plan:
     """The quick checks come first, so that a typo does not wait for torch to load."""
     words = [*options.select, *options.exclude, *options.rows]
-    needs_gpu = pool.preloads_models = True
+    needs_gpu, pool.preloads = True, FOR_MODELS
     if not (models := own_models(options)):  # a model's rows are known only once torch has loaded
         catalog = load_catalog(options.config, named=words)
         names = list(_selected(catalog, options).weights)
-        pool.preloads_models = any(_runs_a_library_model(catalog.benchmark(name, "full")) for name in names)
+        pool.preloads = preloads_for(catalog.benchmark(name, "full") for name in names)
         needs_gpu = not all(catalog.entries[name].storage for name in names)
         storage.check_storage(options, catalog, names)
     check_output(options.output, options.folder_name(options.run_name), new=False)
@@ -173,13 +172,6 @@ def _chosen(catalog: Catalog, options: Options) -> Selection:
     return Selection(
         options.suite, in_suite | {name: weights[name] for name in weights if name not in in_suite}
     )
-
-
-def _runs_a_library_model(benchmark: Benchmark) -> bool:
-    """A wrong answer costs only time: a worker imports what it needs in any case."""
-    if benchmark.file:
-        return bool(MODEL_LIBRARIES.search(benchmark.file.read_bytes()))
-    return not set(benchmark.tags) & set(HARDWARE_TAGS)
 
 
 def machine_of(rig: DeviceSet) -> Machine:

@@ -45,9 +45,7 @@ class ServerHello:
 class Pool:
     def __init__(self, signals: Signals) -> None:
         self.fresh = False  # start every worker as a new interpreter
-        self.preloads_models = (
-            False  # their libraries take seconds to import, once here or else in every worker
-        )
+        self.preloads: Sequence[str] = ()  # modules for the server to import, besides torch
         self.on_pump: Callable[[], None] | None = None  # called several times a second while it waits
         self.plugin: PreparedPlugin | None = None  # the host's for NCCL, known once the server is ready
         self._cleanup = contextlib.ExitStack()
@@ -138,7 +136,7 @@ class Pool:
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with output:
             with theirs:
-                arguments = map(str, (os.getpid(), theirs.fileno(), int(self.preloads_models)))
+                arguments = str(os.getpid()), str(theirs.fileno()), *self.preloads
                 self._server = subprocess.Popen(
                     [*python_command("appliance.worker.server"), *arguments],
                     stdin=subprocess.DEVNULL,

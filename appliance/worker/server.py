@@ -22,36 +22,36 @@ import psutil
 
 from appliance.worker.process import adopt_orphans, die_with_parent
 
-HARNESS = ("torch._dynamo", "scipy.special", "appliance.worker.main")  # optimizers import torch._dynamo
-PRELOADED = (*HARNESS, "torchvision", "timm", "transformers.modeling_utils")
+HARNESS = ("scipy.special", "appliance.worker.main")
 POLL_S = 0.01
 MAX_MESSAGE_BYTES = 65536
 
 
-def preload(names: Sequence[str] = PRELOADED) -> None:
+def preload(names: Sequence[str]) -> None:
     # transformers imports torchao if it finds it. That starts CUDA, which a forked worker then cannot use.
     sys.modules["torchao"] = None  # type: ignore[assignment]
-    for name in names:
+    for name in (*HARNESS, *names):
         # A row that needs a library which is missing or broken says so when it imports it again.
         with contextlib.suppress(Exception):
             importlib.import_module(name)
     del sys.modules["torchao"]
-    gc.collect()
     gc.freeze()  # or each worker's first full collection walks these modules, inside a timed step
 
 
 def main() -> NoReturn:
-    """Arguments: the supervisor's pid, a socket to it, and 1 to import the model libraries too."""
+    """Arguments: the supervisor's pid, a socket to it, and the modules to import besides torch."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     die_with_parent(int(sys.argv[1]), signal.SIGTERM)
     adopt_orphans()
     control = socket.socket(fileno=int(sys.argv[2]))
+    gc.disable()  # importing makes little garbage, and looking for it takes a fifth of the time
     import torch
 
     scratch = tempfile.mkdtemp(prefix="bench-")
     try:
         hello = {"cuda": torch.version.cuda, "rocm": torch.version.hip, "scratch": scratch}
-        preload(PRELOADED if sys.argv[3] == "1" else HARNESS)
+        preload(sys.argv[3:])
+        gc.enable()
         control.send(json.dumps(hello).encode())
         _serve(control)
     except (ConnectionError, SystemExit):

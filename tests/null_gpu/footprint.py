@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 from appliance.catalog.footprints import Footprint, FootprintPoint, work_key
 from appliance.catalog.load import load_catalog
 from appliance.protocol import Measure
+from appliance.runner.preloads import FOR_MODELS
 from appliance.worker.server import preload
 from tests.null_gpu.cards import CARDS, ROOT, null_gpu_env
 from tests.null_gpu.known import CANNOT_RUN, NO_FOOTPRINT, reason_in
@@ -105,7 +106,7 @@ def measure_point(row, ranks, batch_size, scratch):
 
 
 def main(answer, *arguments):
-    preload()
+    preload(FOR_MODELS)
     from tests.null_gpu import haste, values
 
     values.install()

@@ -15,6 +15,7 @@ import yaml
 
 ROOT = Path(__file__).parents[2]
 SCRIPTED = Path(__file__).with_name("scripted.py")
+SCRIPTED_TRAINING = Path(__file__).with_name("scripted_training.py")
 MARK = "BENCH_TEST_MARK"
 BRIEF = {"warmup_min_s": 0.02, "min_s": 0.05, "max_s": 0.1}
 PATIENCE_S = 1800
@@ -24,10 +25,10 @@ QUIET_THREADS = {"OMP_WAIT_POLICY": "PASSIVE"}
 
 def write_config(folder, timing=BRIEF, **benchmarks):
     """A config of scripted workloads. Each entry's `params` say what it does."""
-    entries = {
-        name: {"workload": str(SCRIPTED), "unit": "items/s", "batch_size": 8} | entry
-        for name, entry in benchmarks.items()
-    }
+    entries = {}
+    for name, entry in benchmarks.items():
+        workload = SCRIPTED_TRAINING if entry.get("params", {}).get("train") else SCRIPTED
+        entries[name] = {"workload": str(workload), "unit": "items/s", "batch_size": 8} | entry
     path = folder / "config.yaml"
     path.write_text(yaml.safe_dump({"benchmarks": entries, "timing": timing}, sort_keys=False))
     return path

@@ -13,7 +13,6 @@ import psutil
 import torch
 
 from appliance.worker.jpeg import Crop, jpeg_batches
-from appliance.worker.training import Trainer, sgd
 from appliance.workload import Params, Step, WrongResultError
 
 
@@ -28,7 +27,7 @@ class Config(Params):
     max_batch: int | None = None
     loader: bool = False
     observe: float | None = None  # each step then observes this, and 100 times as much
-    train: bool = False
+    train: bool = False  # `write_config` then takes scripted_training.py
     journal: str | None = None  # a folder, for each worker's own note of when its steps ended
 
 
@@ -76,13 +75,13 @@ def chosen(config):
         return False
 
 
-def run(config, ctx):
+def run(config, ctx, make_trainer=None):
     struck = config.rank in (None, ctx.rank)
     fault = config.fault if struck and chosen(config) else None
     if struck and config.max_batch is not None and ctx.batch_size > config.max_batch:
         raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
     photos = jpeg_batches(ctx, [Crop(16)], files=4, file_size=32) if config.loader else None
-    trainer = Trainer(ctx, lambda: torch.nn.Linear(2, 2), sgd(0.01)) if config.train else None
+    trainer = make_trainer() if config.train else None
     if fault == "overflow":
         trainer.model.weight.register_hook(lambda gradient: gradient * float("inf"))
     ctx.note_series("wait <b>", "ms")

@@ -10,12 +10,13 @@ from tests.support.cli import ROOT
 
 WATCHED_PRELOAD = """
 import sys, torch
+from appliance.runner.preloads import FOR_MODELS
 from appliance.worker import server
 calls = []
 for name in ("_cuda_getDeviceCount", "_cuda_init"):
     setattr(torch._C, name, lambda name=name: calls.append(name) or 0)
-server.preload()
-print(calls, [name for name in server.PRELOADED if name not in sys.modules])
+server.preload(FOR_MODELS)
+print(calls, [name for name in (*server.HARNESS, *FOR_MODELS) if name not in sys.modules])
 """
 
 
