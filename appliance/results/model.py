@@ -395,6 +395,11 @@ def when(result: Result) -> datetime:
     return result.started.astimezone(UTC) if result.started.tzinfo else result.started.replace(tzinfo=UTC)
 
 
+def start_s(result: Result) -> float:
+    """When a run started, as a timestamp. 0 if it has no date."""
+    return when(result).timestamp() if result.started else 0
+
+
 class Info(Part):
     """`bench info --json`."""
 
