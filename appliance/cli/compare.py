@@ -59,7 +59,8 @@ def compare(
     anonymous: Anonymous = False,
 ) -> None:
     """Say which rows are faster or slower than in a base run, and how sure that is."""
-    from appliance.judge import compare as judge
+    from appliance.judge.compare import compare_folders
+    from appliance.judge.comparison import exit_code
     from appliance.report.exports.json import comparisons_json
     from appliance.report.pages.comparison import comparison_page
 
@@ -78,14 +79,14 @@ def compare(
         output, runs = fixed(output), hiding.copies(runs, in_full=False, searched=False)
         words = list(map(hiding.anonymizer.label, words))
     if reference is None:
-        found = _told_apart(judge.compare_folders(runs[0], runs[1:], margin, words), runs[0], runs[1:])
+        found = _told_apart(compare_folders(runs[0], runs[1:], margin, words), runs[0], runs[1:])
     else:
         found = _told_apart(_against_published(reference, runs, margin, words), None, runs)
     if form == "json":
         write(output, json_text(comparisons_json(found)))
     else:
         write_pages(output, form, comparison_page(*found))
-    raise typer.Exit(judge.exit_code(found))
+    raise typer.Exit(exit_code(found))
 
 
 def _against_published(

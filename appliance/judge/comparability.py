@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from appliance.catalog.model import WITHOUT_TF32
@@ -72,7 +72,8 @@ def mismatch(base: Row, other: Row, base_run: Result, other_run: Result) -> str 
     if method(base_run) != method(other_run):
         return f"measured by {tool(base_run)} against {tool(other_run)}"
     imported = base_run.source is not None
-    facts = {name: (value, _terms(other)[name]) for name, value in _terms(base).items()}
+    other_terms = _terms(other)
+    facts = {name: (value, other_terms[name]) for name, value in _terms(base).items()}
     if base.requested_precision == other.requested_precision and _no_tf32(base) == _no_tf32(other):
         del facts["precision"]
     counts = device_count(base, base_run), device_count(other, other_run)
@@ -179,6 +180,15 @@ def differences(base: Result, other: Result) -> list[Difference]:
     ]
     shown = [what for what in main if what != "GPU UUIDs" or "GPU" not in changed]
     return [Difference(what=what, base=mine[what], other=theirs[what]) for what in shown]
+
+
+def known_differences(base: Mapping[str, str | None], other: Mapping[str, str | None]) -> list[Difference]:
+    """What is unknown on either side is no change."""
+    return [
+        Difference(what=what, base=base[what], other=value)
+        for what, value in other.items()
+        if value and base.get(what) and base[what] != value
+    ]
 
 
 def distinct(values: Iterable[object]) -> str | None:

@@ -93,20 +93,21 @@ class Comparison(Part):
     """The other run's faults: what `qualify` finds with no spec."""
 
 
+def exit_code(comparisons: Sequence[Comparison]) -> int:
+    if any(comparison.worse for comparison in comparisons):
+        return 1
+    return 0 if all(one.indicative if one.reference else one.comparable for one in comparisons) else 4
+
+
 def mean_of(rows: Sequence[RowComparison]) -> Mean | None:
     if not rows:
         return None
-    heaviest = max(row.weight for row in rows)
-    weights = [row.weight / heaviest if heaviest else 1 for row in rows]
-
-    def mean(ratios: Sequence[float | None]) -> float:
-        logs = [weight * math.log(ratio) for weight, ratio in zip(weights, ratios, strict=True) if ratio]
-        return math.exp(math.fsum(logs) / math.fsum(weights))
-
     counts_differ = any(row.machine_ratio for row in rows)
     return Mean(
-        ratio=mean([row.per_gpu_ratio or row.ratio for row in rows]),
-        machine_ratio=mean([row.machine_ratio or row.ratio for row in rows]) if counts_differ else None,
+        ratio=_weighted(rows, [row.per_gpu_ratio or row.ratio for row in rows]),
+        machine_ratio=_weighted(rows, [row.machine_ratio or row.ratio for row in rows])
+        if counts_differ
+        else None,
         rows=len(rows),
         weighted_rows=sum(row.weight > 0 for row in rows),
     )
@@ -115,14 +116,15 @@ def mean_of(rows: Sequence[RowComparison]) -> Mean | None:
 def uncertainty_of(rows: Sequence[RowComparison]) -> float:
     """The factor by which the rows' mean may be off, if their errors all go the same way."""
     assumed = interval(1, ONE_LAUNCH, ONE_LAUNCH)
-    factors = [math.sqrt(high / low) for low, high in (row.ci95 or assumed for row in rows)]
-    mean = mean_of(
-        [
-            RowComparison(name=row.name, ratio=factor, unit="", weight=row.weight)
-            for row, factor in zip(rows, factors, strict=True)
-        ]
-    )
-    return mean.ratio if mean else 1
+    return _weighted(rows, [math.sqrt(high / low) for low, high in (row.ci95 or assumed for row in rows)])
+
+
+def _weighted(rows: Sequence[RowComparison], ratios: Sequence[float | None]) -> float:
+    """The geometric mean of a ratio for each row."""
+    heaviest = max(row.weight for row in rows)
+    weights = [row.weight / heaviest if heaviest else 1 for row in rows]
+    logs = [weight * math.log(ratio) for weight, ratio in zip(weights, ratios, strict=True) if ratio]
+    return math.exp(math.fsum(logs) / math.fsum(weights))
 
 
 def rows_in_common(comparisons: Sequence[Comparison]) -> list[list[RowComparison]]:

@@ -9,6 +9,8 @@ from itertools import combinations
 from typing import NamedTuple
 
 from appliance.hardware.model import Board, Device
+from appliance.results.model import start_s
+from appliance.results.nodes import NodeRun
 
 HOUR_S, DAY_S = 3600, 86_400
 UNNAMED = "unnamed"
@@ -37,6 +39,16 @@ class Sighting:
     @property
     def addresses(self) -> set[str]:
         return {gpu.pci_address for gpu in self.gpus if gpu.pci_address}
+
+
+def sighting_of(node: NodeRun) -> Sighting:
+    machine = node.machine
+    return Sighting(
+        started_s=start_s(node.result),
+        hostname=machine.hostname,
+        gpus=tuple(machine.gpus),
+        board=machine.board,
+    )
 
 
 class Identities(NamedTuple):

@@ -3,6 +3,8 @@
 from fnmatch import fnmatchcase
 from typing import Literal
 
+from appliance.results.model import Result, Row
+
 Relation = Literal["same-work", "tuned", "other-unit", "other-work"]
 
 TUNED = "the same model and unit; ours has fused optimizers and faster kernels where torch offers them"
@@ -51,4 +53,17 @@ def relation(name: str) -> tuple[Relation, str] | None:
     for patterns, kind, why in RELATIONS:
         if any(fnmatchcase(name, pattern) for pattern in patterns.split()):
             return kind, why
+    return None
+
+
+def milabench_obstacle(base: Row, other: Row, ours: Row, our_run: Result) -> str | None:
+    """What keeps a row out of the indicative mean although its unit is milabench's."""
+    if base.batch_size and other.batch_size and base.batch_size != other.batch_size:
+        return f"batch {base.batch_size} against {other.batch_size}"
+    if ours.batch_size != ours.requested_batch_size:
+        return f"our batch was cut to {ours.batch_size}"
+    if our_run.settings.batch_size and ours.batch_size and not (base.batch_size and other.batch_size):
+        return f"our batch was set to {ours.batch_size}, and milabench's is not recorded"
+    if str(ours.definition.get("workload")).endswith(".py"):
+        return "ours is a user's own workload"
     return None

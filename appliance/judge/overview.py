@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from appliance.groups import unique
 from appliance.judge import standard
 from appliance.judge.evidence import NodeEvidence, stated_nodes
 from appliance.judge.faults import faults
@@ -31,6 +32,11 @@ class Overview:
     card_ratios: list[CardRatio]
     measured_the_cards: bool  # a built-in row of compute or memory ran, whether or not it has a floor
 
+    @property
+    def own_card(self) -> CardRatio | None:
+        """The run against the published rates of its own kind of card."""
+        return next((one for one in self.card_ratios if one.is_same_card), None)
+
 
 def overview_of(result: Result) -> Overview:
     nodes = stated_nodes(result)
@@ -40,7 +46,6 @@ def overview_of(result: Result) -> Overview:
         for row in result.rows
         if standard.measures_hardware(row)
     )
-    ratios = card_ratios(published, nodes[0].devices)
     found = faults(result)
     shares = [one for node in nodes for one in shares_of(node)]
     gpus = {(one.rank, one.gpu.index) for one in shares if one.gpu and one.is_of_a_healthy_rate}
@@ -53,16 +58,14 @@ def overview_of(result: Result) -> Overview:
         skipped=_skipped(nodes[0]),
         unmatched_gpus=sum(len(node.devices) for node in nodes) - len(gpus) if gpus else 0,
         published=published,
-        card_ratios=ratios,
+        card_ratios=card_ratios(published, nodes[0].devices),
         measured_the_cards=measured,
     )
 
 
 def _skipped(node: NodeEvidence) -> list[str]:
-    names = [
-        row.name for row in node.stored_rows if row.status == "skipped" and standard.measures_hardware(row)
-    ]
-    return [name for name in names if not standard.is_beyond(node, name)]
+    skipped = (row for row in node.stored_rows if row.status == "skipped" and standard.measures_hardware(row))
+    return [row.name for row in skipped if not standard.is_beyond(node, row.name)]
 
 
 def _open_checks(nodes: Sequence[NodeEvidence]) -> list[Check]:
@@ -78,10 +81,9 @@ def _used_its_gpus(node: NodeEvidence) -> bool:
 
 
 def _unjudged(nodes: Sequence[NodeEvidence]) -> list[str]:
-    names = (
+    return unique(
         row.name
         for node in nodes
         for row in node.stored_rows
         if row.status == "ok" and standard.measures_hardware(row) and standard.trial(node, row)
     )
-    return list(dict.fromkeys(names))

@@ -7,12 +7,13 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from appliance.errors import UsageError, nearest
+from appliance.groups import unique
 from appliance.hardware.model import Machine
 from appliance.judge.comparability import device_count
-from appliance.judge.compare import DEFAULT_MARGIN_PCT
 from appliance.judge.faults import faults
+from appliance.judge.identity import HOUR_S
 from appliance.judge.model import Finding
-from appliance.judge.ratio import Noise, interval, verdict
+from appliance.judge.ratio import DEFAULT_MARGIN_PCT, Noise, interval, verdict
 from appliance.judge.serving import LOOSE, TIGHT, LatencyLimits, meets, total_rate
 from appliance.judge.shared_rows import (
     SharedRows,
@@ -26,7 +27,6 @@ from appliance.judge.shared_rows import (
 from appliance.results.model import Result, Row
 from appliance.results.nodes import node_runs
 
-HOUR_S = 3600
 EXACT = Noise(variance=0, launches=1)  # a price does not scatter
 
 NoCost = Literal["no-rows", "other-nodes-unknown", "no-shared-row", "limits-not-met"]
@@ -56,9 +56,14 @@ class Cost:
 Costs = dict[str, Cost | NoCost]  # by offer, the cheapest first
 
 
+def known_costs(costs: Costs) -> dict[str, Cost]:
+    return {run: cost for run, cost in costs.items() if isinstance(cost, Cost)}
+
+
 @dataclass(frozen=True)
 class RankedWork:
     shared: SharedRows
+    rows: list[Row]  # of all the offers
     costs: Costs
     tight_costs: Costs  # of serving within the tight limits; empty for other work
     unshared_costs: dict[str, Cost]  # of an offer's cheaper row, which not every offer ran alike
@@ -148,26 +153,20 @@ def _why_no_rows(result: Result) -> NoCost:
 def _ranked(
     offers: Sequence[Offer], shared: SharedRows, limits: LatencyLimits, is_chosen: Callable[[Row], bool]
 ) -> RankedWork:
+    measured = {one.result.name: measured_rows(one.result, shared.work) for one in offers}
+    rows = [row for own in measured.values() for row in own]
+
     def costs(
         within: LatencyLimits | None, counts: Callable[[Row], bool] = lambda row: row.name in shared.names
     ) -> Costs:
-        rows = (filter(counts, measured_rows(offer.result, shared.work)) for offer in offers)
-        return _placed(
-            {
-                one.result.name: _cheapest(one, [row.name for row in own], within)
-                for one, own in zip(offers, rows, strict=True)
-            }
-        )
+        names = {run: [row.name for row in own if counts(row)] for run, own in measured.items()}
+        return _placed({one.result.name: _cheapest(one, names[one.result.name], within) for one in offers})
 
     if shared.work.kind != "serving":
-        return RankedWork(shared, costs(None), {}, {})
-    usual = costs(limits)
-    unshared = {
-        run: cost
-        for run, cost in costs(limits, is_chosen).items()
-        if isinstance(cost, Cost) and _amount(cost) < _amount(usual[run])
-    }
-    return RankedWork(shared, usual, costs(TIGHT), unshared)
+        return RankedWork(shared, rows, costs(None), {}, {})
+    usual, own_best = costs(limits), known_costs(costs(limits, is_chosen))
+    unshared = {run: cost for run, cost in own_best.items() if _amount(cost) < _amount(usual[run])}
+    return RankedWork(shared, rows, usual, costs(TIGHT), unshared)
 
 
 def gpus_present(result: Result) -> int:
@@ -211,12 +210,12 @@ def _cost(result: Result, price: float, name: str) -> Cost:
         joules_per_token=sum(watts) / sum(rates) if len(watts) == len(rows) else None,
         # The nodes' errors are not taken to cancel, so the widest counts.
         noise=max(map(Noise.of, rows), key=lambda noise: interval(1, noise, EXACT)[1]),
-        findings=list(dict.fromkeys(finding.code for row in rows for finding in row.findings)),
+        findings=unique(finding.code for row in rows for finding in row.findings),
     )
 
 
 def _placed(costs: Costs) -> Costs:
-    known = {run: cost for run, cost in costs.items() if isinstance(cost, Cost)}
+    known = known_costs(costs)
 
     def placed(run: str) -> Cost:
         cost, rivals = known[run], {name: other for name, other in known.items() if name != run}

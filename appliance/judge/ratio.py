@@ -12,6 +12,7 @@ from appliance.results.statistics import t95
 
 RowVerdict = Literal["faster", "slower", "same", "inconclusive", "not-comparable"]
 
+DEFAULT_MARGIN_PCT = 2.0
 ASSUMED_LAUNCH_PCT = 1.0  # the deviation between launches, which one launch cannot show
 Z95 = 1.959964
 REPEATS = (3, 4, 5, 6, 8, 10, 15, 20)  # those worth suggesting

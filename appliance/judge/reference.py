@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from appliance.judge.compare import ComparedRun, refuse_unmatched, selected, tags_of
 from appliance.judge.comparison import Comparison, RowComparison, mean_of
+from appliance.judge.evidence import stated_nodes
+from appliance.judge.faults import faults
 from appliance.judge.published import published_cards, published_rows
+from appliance.judge.selection import refuse_unmatched, selected, tags_of
 from appliance.results.model import Result
 
 
@@ -12,12 +14,11 @@ def compare_to_published(
     key: str, results: Sequence[Result], margin_pct: float, select: Sequence[str]
 ) -> list[Comparison]:
     """Each run against a card of `published.yaml`. No row gets a verdict, and all count equally."""
-    runs = [ComparedRun(result) for result in results]
-    refuse_unmatched(select, [tags_of(run) for run in runs])
-    return [_compare(key, run, margin_pct, select) for run in runs]
+    refuse_unmatched(select, [tags_of(*results)])
+    return [_compare(key, run, margin_pct, select) for run in results]
 
 
-def _compare(key: str, run: ComparedRun, margin_pct: float, select: Sequence[str]) -> Comparison:
+def _compare(key: str, run: Result, margin_pct: float, select: Sequence[str]) -> Comparison:
     chosen = selected(select, tags_of(run))
     rows = [
         RowComparison(
@@ -30,12 +31,12 @@ def _compare(key: str, run: ComparedRun, margin_pct: float, select: Sequence[str
             unit=one.row.unit,
             weight=0,
         )
-        for one in published_rows(run.node)
+        for one in published_rows(stated_nodes(run)[0])
         if key in one.rates and one.row.name in chosen
     ]
     return Comparison(
         base=f"the published {published_cards()[key].name}",
-        run=run.result.name,
+        run=run.name,
         same_machine=False,
         reference=key,
         margin_pct=margin_pct,
@@ -46,5 +47,5 @@ def _compare(key: str, run: ComparedRun, margin_pct: float, select: Sequence[str
         differences=[],
         notes=[],
         rows=rows,
-        faults=run.faults,
+        faults=faults(run),
     )

@@ -1,9 +1,9 @@
 """What a run's serving rows show: throughput against speed for each user, and the best within limits."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from appliance.groups import group_by
 from appliance.hardware.peaks import whole_card
 from appliance.judge.comparability import device_count
 from appliance.results.families import family_name
@@ -28,7 +28,6 @@ class LatencyLimits:
 # MLPerf Inference's limits for Llama-3.1-8B, in its server and interactive scenarios.
 LOOSE = LatencyLimits(ttft_ms=2000, tpot_ms=100)
 TIGHT = LatencyLimits(ttft_ms=500, tpot_ms=30)
-LIMITS = (LOOSE, TIGHT)
 
 
 @dataclass(frozen=True)
@@ -96,14 +95,11 @@ def total_rate(row: Row, result: Result) -> float | None:
 
 def curves(result: Result) -> list[ServingCurve]:
     """One for each family of which a row passed."""
-    families = defaultdict(list)
-    for row in filter(is_serving, result.rows):
-        families[family_of(row)].append(_point(row, result))
-    return [
-        ServingCurve(family, sorted(points, key=lambda point: _load(point.row)))
-        for family, points in families.items()
-        if any(point.tokens_per_s for point in points)
-    ]
+    found = (
+        ServingCurve(family, [_point(row, result) for row in sorted(own, key=_load)])
+        for family, own in group_by(filter(is_serving, result.rows), family_of).items()
+    )
+    return [curve for curve in found if any(point.tokens_per_s for point in curve.points)]
 
 
 def requests(row: Row) -> int | None:
@@ -124,7 +120,7 @@ def asked_limits(ttft_ms: float | None, tpot_ms: float | None) -> LatencyLimits:
 def limits_of(result: Result) -> tuple[LatencyLimits, ...]:
     """The limits that the run was asked to meet, or else the usual two."""
     asked = asked_limits(result.settings.max_ttft_ms, result.settings.max_tpot_ms)
-    return LIMITS if asked == LOOSE else (asked,)
+    return (LOOSE, TIGHT) if asked == LOOSE else (asked,)
 
 
 def _load(row: Row) -> tuple[float, float]:

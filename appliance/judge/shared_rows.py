@@ -1,11 +1,11 @@
 """The pieces of work that several runs measured alike, on every one of their nodes."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Literal, NamedTuple, get_args
 
+from appliance.groups import gathered, unique
 from appliance.judge.comparability import method, mismatch, other_lengths, tool
 from appliance.judge.serving import UNIT, family_of, is_serving, total_rate
 from appliance.results.model import Result, Row
@@ -13,6 +13,7 @@ from appliance.results.nodes import node_runs
 from appliance.results.requests import param
 
 WorkKind = Literal["serving", "fine-tuning", "pretraining"]  # each is also a tag
+Lack = Literal["missing", "skipped", "failed", "not-on-every-node"]
 FINE_TUNING_ROWS = ("llm-lora-", "llm-full-")  # built-in rows, which have no such tag
 SLICES = ("pretrain-8b-slice", "pretrain-8b-slice-fp8", "pretrain-moe-slice")
 # In this order, before any other work of their kind. A job over a cluster's nodes also prices its network.
@@ -36,7 +37,7 @@ class Unshared:
     """Why a row that some run measured cannot be compared."""
 
     row: str
-    cause: Literal["missing", "skipped", "failed", "not-on-every-node", "unlike"]
+    cause: Lack | Literal["unlike"]
     runs: list[str]
     difference: str | None = None  # between two runs that are unlike
 
@@ -84,12 +85,13 @@ def measured_rows(result: Result, work: CostedWork) -> list[Row]:
 
 def shared_rows(results: Sequence[Result], is_chosen: Callable[[Row], bool]) -> list[SharedRows]:
     """Each piece of work that any run measured, by kind."""
-    names: dict[CostedWork, dict[str, None]] = defaultdict(dict)
-    for result in results:
-        for row in filter(is_chosen, result.rows):
-            if (work := work_of(row)) and on_every_node(result, row.name):
-                names[work][row.name] = None
-    return [_shared(results, work, list(names[work])) for work in sorted(names, key=_place)]
+    names = gathered(
+        (work, row.name)
+        for result in results
+        for row in filter(is_chosen, result.rows)
+        if (work := work_of(row)) and on_every_node(result, row.name)
+    )
+    return [_shared(results, work, unique(names[work])) for work in sorted(names, key=_place)]
 
 
 def _place(work: CostedWork) -> tuple[int, int, str]:
@@ -119,7 +121,7 @@ def _obstacle(results: Sequence[Result], work: CostedWork, name: str) -> Unshare
     each = [(row, result) for result in results for row in on_every_node(result, name)]
     for (mine, my_run), (theirs, their_run) in combinations(each, 2):
         if difference := mismatch(mine, theirs, my_run, their_run):
-            return Unshared(name, "unlike", list(dict.fromkeys([my_run.name, their_run.name])), difference)
+            return Unshared(name, "unlike", unique([my_run.name, their_run.name]), difference)
     return None
 
 
@@ -138,9 +140,7 @@ def _unlike_servers(results: Sequence[Result], work: CostedWork) -> Unshared | N
     return None
 
 
-def _lack(
-    result: Result, work: CostedWork, names: Sequence[str]
-) -> Literal["missing", "skipped", "failed", "not-on-every-node"]:
+def _lack(result: Result, work: CostedWork, names: Sequence[str]) -> Lack:
     row = next((row for row in result.rows if row.name in names and work_of(row) == work), None)
     if row and row.status != "ok":
         return row.status

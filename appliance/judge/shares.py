@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple, get_args
 
+from appliance.groups import group_by
 from appliance.hardware.model import Device
 from appliance.judge.evidence import NodeEvidence
 from appliance.judge.model import Status
@@ -42,10 +43,8 @@ class Share(NamedTuple):
 
 def worst_shares(found: Iterable[Share]) -> list[Share]:
     """Each row's worst, over all GPUs and nodes."""
-    worst: dict[str, Share] = {}
-    for one in found:
-        worst[one.row.name] = min(worst.get(one.row.name, one), one, key=_gravity)
-    return sorted(worst.values(), key=lambda one: get_args(Topic).index(one.topic))
+    worst = (min(own, key=_gravity) for own in group_by(found, lambda one: one.row.name).values())
+    return sorted(worst, key=lambda one: get_args(Topic).index(one.topic))
 
 
 def _gravity(one: Share) -> tuple[int, float]:

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from appliance.judge.comparability import Difference, device_count, mismatch, setup
-from appliance.judge.compare import DEFAULT_MARGIN_PCT, compare_row
+from appliance.judge.comparability import Difference, device_count, known_differences, mismatch, setup
+from appliance.judge.compare_row import compare_row
 from appliance.judge.comparison import RowComparison
+from appliance.judge.ratio import DEFAULT_MARGIN_PCT
 from appliance.results.model import Result, Row, when
 
 MARKED = ("GPU", "GPU UUIDs", "driver", "image", "torch", "host")
@@ -35,12 +36,7 @@ def changes(results: Sequence[Result]) -> list[Change]:
     found, known = [], dict[str, str]()
     for result in dated(results):
         now = {what: value for what, value in setup(result).items() if what in MARKED and value}
-        new = [
-            Difference(what=what, base=known[what], other=now[what])
-            for what in now
-            if known.get(what, now[what]) != now[what]
-        ]
-        if new:
+        if new := known_differences(known, now):
             found.append(Change(result, new))
         known |= now
     return found
@@ -58,14 +54,12 @@ def trends(results: Sequence[Result]) -> list[Trend]:
                         break
                 else:
                     series[row.name].append([(result, row)])
-    return [
-        Trend(
-            points, compare_row(points[0][1], points[-1][1], points[0][0], points[-1][0], DEFAULT_MARGIN_PCT)
-        )
-        for lines in series.values()
-        for points in lines
-        if len(points) > 1
-    ]
+    return [_trend(points) for lines in series.values() for points in lines if len(points) > 1]
+
+
+def _trend(points: list[tuple[Result, Row]]) -> Trend:
+    (first_run, first), (last_run, last) = points[0], points[-1]
+    return Trend(points, compare_row(first, last, first_run, last_run, DEFAULT_MARGIN_PCT))
 
 
 def _continues(earlier: Result, before: Row, later: Result, row: Row) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from appliance.hardware.model import Machine
 from appliance.judge.peak import share_of_peak_pct
-from appliance.report.summary import star
+from appliance.report.summary import star, warning_codes
 from appliance.report.text import joined
 from appliance.results.model import Row
 
@@ -26,7 +26,7 @@ def _unit(row: Row, _: Machine) -> str:
 
 def _notes(row: Row, _: Machine) -> str:
     failed_in_part = row.status == "failed" and row.perf is not None
-    return joined(failed_in_part and "failed", *(finding.code for finding in row.findings))
+    return joined(failed_in_part and "failed", *warning_codes(row))
 
 
 ROW_COLUMNS = [

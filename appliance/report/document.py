@@ -83,6 +83,11 @@ class Charts:
     items: Sequence[Chart | Table]  # a table here has bars
     one_legend: bool = False
 
+    @classmethod
+    def drawn(cls, charts: Iterable[Chart | Table | None], *, one_legend: bool = False) -> "Charts":
+        """Of the charts that had something to draw."""
+        return cls([chart for chart in charts if chart], one_legend)
+
 
 @dataclass(frozen=True)
 class Section:

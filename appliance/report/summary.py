@@ -1,5 +1,6 @@
 """The words with which pages and exports describe a run and its Score."""
 
+from appliance.groups import unique
 from appliance.judge.comparability import setup, tool
 from appliance.report.table import Tone
 from appliance.report.text import joined, number
@@ -50,6 +51,10 @@ def star(row: Row) -> str:
     """The mark on a row that did not run as asked."""
     substituted = row.perf is not None and row.requested_precision not in (None, row.precision)
     return "*" if substituted or has_reduced_batch(row) else ""
+
+
+def warning_codes(row: Row) -> list[str]:
+    return unique(finding.code for finding in row.findings)
 
 
 def score_marks(result: Result) -> list[str]:

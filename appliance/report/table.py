@@ -34,9 +34,12 @@ def figure(value: float | None, form: str | None = None) -> Cell:
     return Cell(number(value) if value is None or form is None else form.format(value), value, "", True)
 
 
-def bar(text: str, value: float, longest: float, mark: float | None = None) -> Cell:
+def bar(
+    text: str, value: float, longest: float, tone: Tone = "", aside: str = "", mark: float | None = None
+) -> Cell:
     """A cell with a bar, which is full at `longest`, and has a line across it at `mark`."""
-    return Cell(text, bar_pct=min(100, 100 * value / longest), mark_pct=mark and 100 * mark / longest)
+    length_pct, mark_pct = min(100, 100 * value / longest), mark and 100 * mark / longest
+    return Cell(text, tone=tone, aside=aside, bar_pct=length_pct, mark_pct=mark_pct)
 
 
 def toned(line: TableLine, tone: Tone) -> TableLine:
@@ -64,6 +67,13 @@ class Table:
         ]
         rows = [list(row) for row in zip(*(cells[column] for column in columns), strict=True)]
         return cls(columns, rows, sortable)
+
+    @classmethod
+    def of_bars(cls, headings: tuple[str, str], bars: Sequence[tuple[str, str, float]]) -> Self:
+        """A bar chart, from each bar's label, text and length."""
+        longest = max(length for _, _, length in bars)
+        rows = [[Cell(label), bar(text, length, longest)] for label, text, length in bars]
+        return cls(list(headings), rows, sortable=False)
 
     def without(self, *columns: str) -> Self:
         kept = [place for place, column in enumerate(self.columns) if column not in columns]

@@ -2,6 +2,9 @@
 
 import math
 import unicodedata
+from collections.abc import Iterable
+
+from appliance.groups import gathered, unique
 
 NONE = "-"
 
@@ -28,13 +31,18 @@ def number(value: float | None) -> str:
     return f"{value:.{decimals if abs(value) < 1e7 else 0}f}"
 
 
+def is_even(ratio: float) -> bool:
+    """Whether `relative` calls it the same."""
+    return round(100 * abs(ratio - 1), 1) == 0
+
+
 def relative(ratio: float) -> str:
     """A ratio of speeds as people say it, such as "34% faster" or "2.5 times as fast"."""
     if ratio >= 2:
         return f"{ratio:.3g} times as fast" if ratio >= 1000 else f"{ratio:.1f} times as fast"
     change_pct = 100 * abs(ratio - 1)
     amount = f"{change_pct:.0f}" if 2.5 <= change_pct < 99 else f"{min(change_pct, 99.9):.1f}"
-    return "the same" if amount == "0.0" else f"{amount}% {'faster' if ratio > 1 else 'slower'}"
+    return "the same" if is_even(ratio) else f"{amount}% {'faster' if ratio > 1 else 'slower'}"
 
 
 def gib(mib: float | None) -> str | None:
@@ -43,3 +51,14 @@ def gib(mib: float | None) -> str | None:
 
 def joined(*parts: object) -> str:
     return ", ".join(str(part) for part in parts if part)
+
+
+def span(*ends: object) -> str:
+    """Such as "3 to 7", or "3" if the ends are the same."""
+    return " to ".join(unique(map(str, ends)))
+
+
+def lines_by_text(pairs: Iterable[tuple[str, str]]) -> list[str]:
+    """From names with their texts, a line for each text, with the names that share it."""
+    names = gathered((text, name) for name, text in pairs)
+    return [f"{', '.join(own)}: {text}" for text, own in names.items()]

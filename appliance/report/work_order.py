@@ -37,12 +37,10 @@ def _job(one: Finding) -> tuple[str, str, set[Hashable]]:
         return job, "fleet" if one.action == "rerun" else one.component, {one.subject}
     if one.action in ("reboot", "rerun"):
         return job, "machine", {one.node}
+    if one.port and one.action == "cabling":
+        return "check {}", "cable", {one.subject}
     if one.port:
-        return (
-            ("check {}", "cable", {one.subject})
-            if one.action == "cabling"
-            else (job, "adapter", {one.subject})
-        )
+        return job, "adapter", {one.subject}
     if one.gpu or (one.gpus and one.action == "replace"):
         return job, "GPU", {(one.node, gpu) for gpu in (one.gpu, *one.gpus) if gpu}
     if one.action == "replace":

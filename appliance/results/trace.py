@@ -114,10 +114,11 @@ class Trace(Part):
         """The start and end of the measured samples."""
         if self.started_s is None or not self.during("measure"):
             return None
-        start = self.started_s + self._length_s("warmup")
-        return start, start + self._length_s("measure")
+        start = self.started_s + self.length_s("warmup")
+        return start, start + self.length_s("measure")
 
-    def _length_s(self, phase: Phase) -> float:
+    def length_s(self, phase: Phase) -> float:
+        """The length of a phase, with the rests and checks that its samples leave out."""
         return sum(sample.seconds for sample in self.during(phase)) + self.facts.untimed_s.get(phase, 0)
 
 

@@ -11,7 +11,7 @@ from appliance.errors import NotReadyError, UsageError
 from appliance.host.arguments import Arguments
 from appliance.host.environment import container_variables
 from appliance.judge.comparability import mismatch
-from appliance.judge.compare import compare_row
+from appliance.judge.compare_row import compare_row
 from appliance.judge.serving import LOOSE, LatencyLimits, meets
 from appliance.results.figures import fill_row
 from appliance.results.requests import endpoint_row

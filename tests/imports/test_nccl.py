@@ -5,7 +5,8 @@ from itertools import zip_longest
 import pytest
 
 from appliance.errors import UsageError
-from appliance.judge.compare import compare, exit_code
+from appliance.judge.compare import compare
+from appliance.judge.comparison import exit_code
 from appliance.judge.faults import faults
 from appliance.results.imports.load import read_runs
 

@@ -2,7 +2,8 @@ import pytest
 from scipy import stats
 
 from appliance.catalog.load import load_catalog
-from appliance.judge.compare import compare, exit_code
+from appliance.judge.compare import compare
+from appliance.judge.comparison import exit_code
 from appliance.judge.milabench import relation
 from appliance.results.model import Source
 from scripts.campaigns.compare import simulate

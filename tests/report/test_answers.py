@@ -148,6 +148,17 @@ def test_a_share_is_the_slowest_gpus_and_says_what_it_is_of(tmp_path):
     assert (found[0].share, found[0].gpu.index) == (pytest.approx(0.6, abs=0.002), 1)
 
 
+@pytest.mark.slow
+def test_a_history_follows_the_rate_of_the_hosts_memory(tmp_path):
+    host = {"rows": ["host-memory"], "numa": ((4, 0.5), (4, 0.5))}
+    runs = [
+        (tmp_path / name, made(tmp_path, name, day=day, rates={"host-memory": rate}, **host))
+        for name, day, rate in (("old", 1, 200), ("new", 2, 100))
+    ]
+    assert runs[0][1].rows[0].cases
+    assert history_page(runs).answer.title == "Some speeds have fallen."
+
+
 def test_a_history_and_a_verdict_answer_too(tmp_path):
     slow, sound = made(tmp_path, "old", rates={"bf16": 365}), made(tmp_path, "new", day=2)
     page = history_page([(tmp_path / "old", slow), (tmp_path / "new", sound)])

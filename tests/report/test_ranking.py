@@ -57,6 +57,12 @@ def test_a_report_has_the_best_within_the_limits(bench, form):
     assert "against batch" not in text
 
 
+def test_the_notes_of_a_row_name_each_warning_once(bench):
+    findings = [RowFinding(code="throttled", evidence=f"on GPU {index}") for index in (0, 1)]
+    text = bench("report", [offer("a", served(32, 800, findings=findings))], "--format", "markdown")
+    assert text.count("| throttled |") == 2  # among the rows, and among the serving rows
+
+
 @pytest.mark.parametrize(
     "prices",
     ["--price 72 --price 36", "--price 72 36", "--price €72 36€", "--price US$72 US$36", "--price=72 36.0"],

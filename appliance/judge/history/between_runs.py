@@ -1,11 +1,11 @@
 """Adds the checks that no run shows by itself: they come from setting runs side by side."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
+from appliance.groups import group_by
 from appliance.judge.evidence import gpu_in
 from appliance.judge.history.missing import MissingGpus
-from appliance.judge.history.steps import Step
+from appliance.judge.history.steps import RunStep
 from appliance.judge.history.timeline import Timeline
 from appliance.judge.model import Check
 from appliance.judge.rules.counters import ecc, remapping
@@ -24,7 +24,7 @@ WEAR = {
 
 
 def add_checks_between(
-    steps: Sequence[Step], standing: Sequence[Step], timeline: Timeline, spec: Spec
+    steps: Sequence[RunStep], standing: Sequence[RunStep], timeline: Timeline, spec: Spec
 ) -> None:
     _vote_on_digests(steps, standing)
     missing, counts = MissingGpus(timeline), dict[tuple[Hashable, str], int]()
@@ -37,25 +37,23 @@ def add_checks_between(
             checks[:] = [one for one in checks if one.name != gpu_count.name]
     for older, newer in _successions(steps):
         older.node.checks += map(died.check, died.function(newer.node, older.node))
-    of_machine = defaultdict(list)
     for step in standing:
-        of_machine[step.node.machine].append(step)
         step.node.checks += [replaced.check(replaced.function(step.node, one.node)) for one in step.replaces]
-    for own in of_machine.values():
+    for own in group_by(standing, lambda step: step.node.machine).values():
         last = max(own, key=lambda step: step.run)
         if spec.gpus.count is None and not missing.off_the_bus(last.newest.run):
             last.node.checks += filter(None, [missing.left_out([step.run for step in own])])
 
 
-def _successions(steps: Sequence[Step]) -> Iterator[tuple[Step, Step]]:
+def _successions(steps: Sequence[RunStep]) -> Iterator[tuple[RunStep, RunStep]]:
     """Each run that is not the last on its GPUs, with the next."""
-    last: dict[Step, Step] = {}  # by the full run
+    last: dict[RunStep, RunStep] = {}  # by the full run
     for step in steps:
-        yield from ((last[older], step) for older in ([step.retest_of] if step.retest_of else step.replaces))
+        yield from ((last[older], step) for older in step.follows)
         last[step.full_run] = step
 
 
-def _vote_on_digests(steps: Sequence[Step], standing: Sequence[Step]) -> None:
+def _vote_on_digests(steps: Sequence[RunStep], standing: Sequence[RunStep]) -> None:
     """Puts every run's digests to the fleet's vote. A card votes once for each digest."""
     if len(standing) > 1:
         for step, node in zip(standing, with_digests_compared([one.node for one in standing]), strict=True):
@@ -74,12 +72,11 @@ def _vote_on_digests(steps: Sequence[Step], standing: Sequence[Step]) -> None:
             step.node.checks += [one for one in own if one.status == "FAIL"]
 
 
-def _new_wear(step: Step, counts: dict[tuple[Hashable, str], int]) -> Iterator[Check]:
+def _new_wear(step: RunStep, counts: dict[tuple[Hashable, str], int]) -> Iterator[Check]:
     """The memory errors that a card has had since its last run. `counts` has each card's last counts."""
-    health = step.node.claim_evidence.health
     failed = {(one.name, one.gpu.index) for one in step.node.checks if one.gpu and one.action == "replace"}
-    for card, gpu in step.cards.items() if health and step.node.started_s else ():
-        state = gpu_in(health[-1].after or health[-1].before, gpu.index)
+    for card, gpu in step.cards.items() if step.node.started_s else ():
+        state = gpu_in(step.last_snapshot, gpu.index)
         for key, (rule, what) in WEAR.items():
             if (now := getattr(state, key)) is None:
                 continue

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from appliance.hardware.health import Port
 from appliance.hardware.model import Device
 from appliance.judge.history.coverage import could_show, loads_as_hard
-from appliance.judge.history.steps import Step
+from appliance.judge.history.steps import RunStep
 from appliance.judge.identity import boards_differ, card_uuid, pci_slot
 from appliance.judge.model import Check
 from appliance.judge.rules.engine import RULES
@@ -16,9 +15,9 @@ from appliance.judge.verdict.retest import rows_that_show
 
 def passes_again(
     fault: Check,
-    seen: Step,
+    seen: RunStep,
     claimed_rows: Sequence[str],
-    later: Step,
+    later: RunStep,
     gpu: Device | None,
     *,
     accept_trial: bool,
@@ -48,7 +47,7 @@ def passes_again(
     return any(loads_as_hard(fault, one, seen, later) for one in (rows, claimed_rows or rows))
 
 
-def _links_pass(fault: Check, rows: set[str], later: Step) -> bool:
+def _links_pass(fault: Check, rows: set[str], later: RunStep) -> bool:
     """Whether the faulty links were measured in one of these rows, and were as fast as they should be."""
     own = [one for one in later.node.checks if one.name == fault.name and one.row in rows]
 
@@ -63,11 +62,11 @@ def _links_pass(fault: Check, rows: set[str], later: Step) -> bool:
     return bool(own) and all(map(clears, own))
 
 
-def _has_tested_port(name: str, seen: Step, later: Step) -> bool:
-    return bool((port := port_in(later, name)) and port.active) or not port_in(seen, name)
+def _has_tested_port(name: str, seen: RunStep, later: RunStep) -> bool:
+    return bool((port := later.port(name)) and port.active) or not seen.port(name)
 
 
-def _is_in_doubt(fault: Check, later: Step, gpu: Device | None) -> bool:
+def _is_in_doubt(fault: Check, later: RunStep, gpu: Device | None) -> bool:
     """Whether the rule fails again, or could not be applied. Many rules say nothing when they pass."""
     if gpu and (fault.name, gpu.index) in later.node.unchecked:
         return True
@@ -94,21 +93,15 @@ def _is_in_doubt(fault: Check, later: Step, gpu: Device | None) -> bool:
     return False
 
 
-def _misses_limit(fault: Check, later: Step, gpu: Device | None) -> bool:
+def _misses_limit(fault: Check, later: RunStep, gpu: Device | None) -> bool:
     rates = [one.perf for one in later.node.points if one.row == fault.row and one.gpu in (gpu, None)]
     return not (rates and isinstance(fault.limit, float) and min(rates) >= fault.limit)
 
 
-def port_in(step: Step, name: str | None) -> Port | None:
-    health = step.node.claim_evidence.health
-    ports = (health[-1].after or health[-1].before).ports if health and name else ()
-    return next((port for port in ports if port.name == name), None)
-
-
-def successor(card: Device, seen: Step, later: Step) -> Device | None:
+def successor(card: Device, seen: RunStep, later: RunStep) -> Device | None:
     """The card that a later run of its machine has in its place."""
     gpus = later.node.gpus
-    if any(_is_same_card(card, gpu) for gpu in gpus):
+    if _has_card(later, card):
         return None
     if card.pci_address and (
         slot := [g for g in gpus if pci_slot(g.pci_address) == pci_slot(card.pci_address)]
@@ -120,11 +113,14 @@ def successor(card: Device, seen: Step, later: Step) -> Device | None:
     return new[0] if new and is_whole and is_unknown else None
 
 
-def was_removed(card: Device, later: Step) -> bool:
+def was_removed(card: Device, later: RunStep) -> bool:
     """Whether its slot is empty. A run may also just leave a GPU out, so only the PCI bus can tell."""
-    on_bus = {pci_slot(address) for address in later.node.on_bus}
-    is_there = any(_is_same_card(card, gpu) for gpu in later.node.gpus)
-    return bool(on_bus and card.pci_address) and pci_slot(card.pci_address) not in on_bus and not is_there
+    is_off_the_bus = pci_slot(card.pci_address) not in later.slots_on_bus
+    return bool(later.slots_on_bus and card.pci_address) and is_off_the_bus and not _has_card(later, card)
+
+
+def _has_card(step: RunStep, card: Device) -> bool:
+    return any(_is_same_card(card, gpu) for gpu in step.node.gpus)
 
 
 def _is_same_card(old: Device, new: Device) -> bool:
@@ -136,7 +132,7 @@ def _is_same_card(old: Device, new: Device) -> bool:
     return pci_slot(old.pci_address) == pci_slot(new.pci_address)
 
 
-def has_new_parts(seen: Step, later: Step, *, every_card: bool) -> bool:
+def has_new_parts(seen: RunStep, later: RunStep, *, every_card: bool) -> bool:
     """Whether a machine has been repaired of a fault that named no card: some or all its cards are new."""
     swapped = [successor(gpu, seen, later) is not None for gpu in seen.node.gpus]
     if every_card:

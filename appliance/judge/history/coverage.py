@@ -4,21 +4,18 @@ from collections.abc import Sequence
 
 from appliance.hardware.kernel_faults import meaning_of
 from appliance.judge.claim_evidence import ClaimEvidence
-from appliance.judge.history.steps import Step
-from appliance.judge.identity import pci_slot
+from appliance.judge.history.steps import RunStep
 from appliance.judge.model import Check
 from appliance.judge.rules import logged
 from appliance.judge.rules.engine import RULES
 from appliance.judge.rules.xids import xid_events
 from appliance.results.links import ALIKE
 
-SHARED_SUPPLIES = (
-    "cooling",
-    "power",
-)  # the actions for faults that all of a node's GPUs bring about together
+# The actions for faults that all of a node's GPUs bring about together.
+SHARED_SUPPLIES = ("cooling", "power")
 
 
-def could_show(fault: Check, seen: Step, later: Step) -> bool:
+def could_show(fault: Check, seen: RunStep, later: RunStep) -> bool:
     """Whether the later run has the evidence in which the fault would show again, whatever its rows."""
     rule = RULES[fault.name]
     if rule.is_silent_if_unread and fault.name not in later.node.passed:
@@ -40,7 +37,7 @@ def _needs_the_log(fault: Check, run: ClaimEvidence) -> bool:
     return not in_the_log <= {code for gpu in states for code in gpu.xids or ()}
 
 
-def _spans_as_much(fault: Check, seen: Step, later: Step) -> bool:
+def _spans_as_much(fault: Check, seen: RunStep, later: RunStep) -> bool:
     """Whether links through the faulty switch were measured, and told apart, as well as before."""
     now = later.node.network and later.node.network.spans.get(fault.row or "")
     before = seen.node.network and seen.node.network.spans.get(fault.row or "")
@@ -53,7 +50,7 @@ def _spans_as_much(fault: Check, seen: Step, later: Step) -> bool:
     )
 
 
-def loads_as_hard(fault: Check, rows: Sequence[str], seen: Step, later: Step) -> bool:
+def loads_as_hard(fault: Check, rows: Sequence[str], seen: RunStep, later: RunStep) -> bool:
     """Whether the later run passed these rows, for as long, on as many GPUs, and over the same network."""
     before, now = seen.node.claim_evidence.rows, later.node.claim_evidence.rows
     if not later.passed_rows >= set(rows):
@@ -65,7 +62,6 @@ def loads_as_hard(fault: Check, rows: Sequence[str], seen: Step, later: Step) ->
     return not (rows and needs_all_gpus and _leaves_cards_out(seen, later))
 
 
-def _leaves_cards_out(seen: Step, later: Step) -> bool:
+def _leaves_cards_out(seen: RunStep, later: RunStep) -> bool:
     """Whether it has fewer cards, though its bus does not show that any was taken out."""
-    on_bus = {pci_slot(address) for address in later.node.on_bus}
-    return len(later.cards) < min(len(seen.cards), len(on_bus) or len(seen.cards))
+    return len(later.cards) < min(len(seen.cards), len(later.slots_on_bus) or len(seen.cards))

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from appliance.judge.history.between_runs import add_checks_between
 from appliance.judge.history.closing import successor
-from appliance.judge.history.ledger import Entry, Ledger
+from appliance.judge.history.ledger import Ledger, LedgerEntry
 from appliance.judge.history.reading import JudgedRuns
 from appliance.judge.history.settlement import Settlement
-from appliance.judge.history.steps import Step, steps_of
+from appliance.judge.history.steps import RunStep, steps_of
 from appliance.judge.model import Check
 from appliance.judge.rules.engine import checks_in_scope
 from appliance.judge.rules.judged import JudgedFleet, JudgedNode, named
@@ -20,7 +20,7 @@ from appliance.words import natural_order
 
 class History(NamedTuple):
     fleet: JudgedFleet
-    failures: dict[int, list[Entry]]  # by a judged run's place in the timeline, what failed in it
+    failures: dict[int, list[LedgerEntry]]  # by a judged run's place in the timeline, what failed in it
 
 
 def history_of(runs: JudgedRuns, spec: Spec, *, new_run: bool = False) -> History:
@@ -50,14 +50,14 @@ def history_of(runs: JudgedRuns, spec: Spec, *, new_run: bool = False) -> Histor
     return History(Settlement(fleet, names, ledger).settled(of_fleet), ledger.by_run)
 
 
-def _with_retests(full: Step, retests: Sequence[Step]) -> JudgedNode:
+def _with_retests(full: RunStep, retests: Sequence[RunStep]) -> JudgedNode:
     node = replace(full.node, checks=[*full.node.checks])
     for retest in retests:
         node = node.with_retest(retest.node)
     return node
 
 
-def _judge_fleet(fleet: JudgedFleet, newest: dict[str, Step], wanted: set[Step]) -> list[Check]:
+def _judge_fleet(fleet: JudgedFleet, newest: dict[str, RunStep], wanted: set[RunStep]) -> list[Check]:
     """The fleet's checks. Each of the nodes' `newest` steps that is `wanted` keeps those that bear on it.
 
     A failure in a row that the last retest lacks goes to the run that measured it, and is not returned.
@@ -83,26 +83,25 @@ def _judge_fleet(fleet: JudgedFleet, newest: dict[str, Step], wanted: set[Step])
     return checks
 
 
-def _judge_earlier_fleets(steps: Sequence[Step], standing: Sequence[Step], spec: Spec) -> None:
+def _judge_earlier_fleets(steps: Sequence[RunStep], standing: Sequence[RunStep], spec: Spec) -> None:
     """Sets each run that another has followed against the fleet, as it was just before that other run."""
     final = {step.newest for step in standing}
-    firsts = (step for step in steps if not step.replaces and not step.retest_of)
+    firsts = (step for step in steps if not step.follows)
     current = {step: (step, step.node) for step in firsts}  # by the full run: its newest retest, and the two
     waiting = set(current) - final
     for step in steps:
-        older = [step.retest_of] if step.retest_of else step.replaces
-        if any(current[one][0] in waiting for one in older):
+        if any(current[one][0] in waiting for one in step.follows):
             newest, nodes = zip(*current.values(), strict=True)
             fleet = JudgedFleet(named(nodes), spec)
             _judge_fleet(fleet, dict(zip(fleet.nodes, newest, strict=True)), waiting)
             waiting = set()
-        before = [current.pop(one)[1] for one in older]
-        if older:
+        before = [current.pop(one)[1] for one in step.follows]
+        if step.follows:
             current[step.full_run] = step, before[0].with_retest(step.node) if step.retest_of else step.node
             waiting |= {step} - final
 
 
-def _replaced_serials(steps: Sequence[Step]) -> Iterator[tuple[str, str]]:
+def _replaced_serials(steps: Sequence[RunStep]) -> Iterator[tuple[str, str]]:
     """The serial of each card that took another's place, with the other's."""
     for newer, older in ((step, older) for step in steps for older in step.replaces):
         for old in older.node.gpus if older.node.gpus != newer.node.gpus else ():

@@ -5,11 +5,12 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from appliance.groups import gathered
 from appliance.hardware.model import Device
-from appliance.judge.history.closing import has_new_parts, passes_again, port_in, successor, was_removed
-from appliance.judge.history.steps import Step
+from appliance.judge.history.closing import has_new_parts, passes_again, successor, was_removed
+from appliance.judge.history.steps import RunStep
 from appliance.judge.identity import DAY_S
-from appliance.judge.model import Check, ClosedBy, FaultKind
+from appliance.judge.model import Check, ClosedBy, FaultKind, Subject
 from appliance.judge.rules.engine import RULES
 from appliance.judge.rules.run import wrong_result
 from appliance.judge.spec.model import Spec
@@ -22,39 +23,41 @@ REPEAT_S = 30 * DAY_S  # a second event within this time stays open; the limit i
 
 class Closure(NamedTuple):
     by: ClosedBy
-    step: Step
+    step: RunStep
     new_serial: str | None = None
 
 
 @dataclass(eq=False)
-class Entry:
+class LedgerEntry:
     """One rule's failure on one component in one row, from the run that first showed it until it closes."""
 
     part: Hashable
     kind: FaultKind
     check: Check  # as it was last seen
-    first: Step
-    last: Step
+    first: RunStep
+    last: RunStep
     claimed_rows: list[str]  # those of the retest that its claim asks for
     is_fleet_wide: bool  # its component belongs to no node
     waiver: int | None
-    sightings: list[tuple[Step, Check]] = field(default_factory=list)
+    sightings: list[tuple[RunStep, Check]] = field(default_factory=list)
     is_repeat: bool = False  # an event that followed another
     closure: Closure | None = None
 
 
 class Ledger:
     def __init__(self, spec: Spec) -> None:
-        self.entries: list[Entry] = []
-        self.by_run: dict[int, list[Entry]] = {}
-        self.holders: dict[Hashable, tuple[Step, Device]] = {}  # by card, the last run that had it
+        self.entries: list[LedgerEntry] = []
+        self.by_run: dict[int, list[LedgerEntry]] = {}
+        self.holders: dict[Hashable, tuple[RunStep, Device]] = {}  # by card, the last run that had it
         self._spec = spec
-        self._open: dict[Hashable, dict[Hashable, Entry]] = defaultdict(dict)  # by part
-        self._gone: dict[Hashable, dict[Hashable, Entry]] = {}  # by card: they open again if it comes back
+        self._open: dict[Hashable, dict[Hashable, LedgerEntry]] = defaultdict(dict)  # by part
+        self._gone: dict[
+            Hashable, dict[Hashable, LedgerEntry]
+        ] = {}  # by card: they open again if it comes back
         self._parts: dict[Hashable, dict[Hashable, None]] = defaultdict(dict)  # by machine, or None
-        self._last_event: dict[Hashable, Step] = {}  # by part
+        self._last_event: dict[Hashable, RunStep] = {}  # by part
 
-    def add(self, step: Step) -> None:
+    def add(self, step: RunStep) -> None:
         """Takes in the next run."""
         machine = step.node.machine
         for card, gpu in step.cards.items():
@@ -70,26 +73,23 @@ class Ledger:
                         self._gone.setdefault(part, {})[key] = entry
                         if part not in self.holders:
                             self._last_event.pop(part, None)
-        failures = defaultdict(list)
-        for check, is_fleet_wide in _failures(step):
-            failures[_part(check, step, is_fleet_wide=is_fleet_wide), is_fleet_wide].append(check)
-        for (part, is_fleet_wide), checks in failures.items():
-            self._parts[None if is_fleet_wide else machine][part] = None
-            self._record(part, checks, step, is_fleet_wide=is_fleet_wide)
+        for part, checks in gathered(_failures(step)).items():
+            self._record(part, checks, step)
 
-    def _record(self, part: Hashable, checks: list[Check], step: Step, *, is_fleet_wide: bool) -> None:
+    def _record(self, part: Hashable, checks: list[Check], step: RunStep) -> None:
+        is_fleet_wide = isinstance(part, Subject)
+        self._parts[None if is_fleet_wide else step.node.machine][part] = None
         rows, earlier = rows_that_show(checks, step.node.claim_evidence), self._last_event.get(part)
         is_soon = earlier is not None and step.node.started_s - earlier.node.started_s <= REPEAT_S
-        owner = (
-            replace(step.node, hostname=None) if is_fleet_wide else step.node
-        )  # it only dates such a fault
+        # A node only dates a fault of no node, so its waivers do not apply.
+        owner = replace(step.node, hostname=None) if is_fleet_wide else step.node
         for check in checks:
             kind, waiver = _kind(check, step), waiver_for(check, owner, self._spec)
             key = check.name, check.row, kind, waiver
             entry = self._open[part].get(key)
             is_new_event = kind == "event" and not waiver and not (entry and RULES[check.name].latched)
             if entry is None:
-                entry = self._open[part][key] = Entry(
+                entry = self._open[part][key] = LedgerEntry(
                     part, kind, check, step, step, rows, is_fleet_wide, waiver
                 )
                 self.entries.append(entry)
@@ -100,7 +100,7 @@ class Ledger:
                 entry.is_repeat |= is_soon
                 self._last_event[part] = step
 
-    def _closure(self, entry: Entry, step: Step) -> Closure | None:
+    def _closure(self, entry: LedgerEntry, step: RunStep) -> Closure | None:
         check, seen, gpu = entry.check, entry.last, step.cards.get(entry.part)
         if entry.part in self.holders and gpu is None:
             holder, card = self.holders[entry.part]
@@ -109,7 +109,7 @@ class Ledger:
             if new := successor(card, holder, step):
                 return Closure("replaced", step, new.serial or new.uuid)
             return Closure("removed", step) if was_removed(card, step) else None
-        old, now = port_in(seen, check.port), port_in(step, check.port)
+        old, now = seen.port(check.port), step.port(check.port)
         if old and now and old.guid and now.guid and old.guid != now.guid:
             return Closure("replaced", step, now.guid)
         if entry.kind == "permanent" or entry.is_repeat:
@@ -124,28 +124,28 @@ class Ledger:
         return None
 
 
-def _failures(step: Step) -> Iterator[tuple[Check, bool]]:
-    """A run's failures, each with whether it is of no node. A fleet that lacks a node has no faulty part."""
-    yield from ((one, False) for one in step.node.checks if one.status == "FAIL")
-    for one in step.fleet_checks:
-        if one.status == "FAIL" and subject_of(one, None).component not in ("fleet", "folder"):
-            if one.node:
-                yield one, False
-            elif one in step.witnessed:
-                yield one, True
+def _failures(step: RunStep) -> Iterator[tuple[Hashable, Check]]:
+    """A run's failures, each with its part. A part of no node is known by its `Subject`."""
+    yield from ((_part(one, step), one) for one in step.node.checks if one.status == "FAIL")
+    for one in (one for one in step.fleet_checks if one.status == "FAIL"):
+        subject = subject_of(one, None)
+        if subject.component in ("fleet", "folder"):  # a fleet that lacks a node has no faulty part
+            continue
+        if one.node:
+            yield _part(one, step), one
+        elif one in step.witnessed:
+            yield subject, one
 
 
-def _part(check: Check, step: Step, *, is_fleet_wide: bool) -> Hashable:
-    """What the faulty component is known by from run to run."""
+def _part(check: Check, step: RunStep) -> Hashable:
+    """What a node's faulty component is known by from run to run."""
     subject = subject_of(check, None)
-    if is_fleet_wide:
-        return subject
     if subject.gpu:  # one that was lost before the run has only an index
         return step.card_at.get(subject.gpu.index) or (step.node.machine, "gpus")
     return step.node.machine, subject.port or subject.component
 
 
-def _kind(check: Check, step: Step) -> FaultKind:
+def _kind(check: Check, step: RunStep) -> FaultKind:
     """A wrong answer in a job between nodes that names no GPU may be another node's, so it is an event."""
     kind = "permanent" if check.name == wrong_result.name else RULES[check.name].fault_kind(check.action)
     row = step.node.claim_evidence.rows.get(check.row or "")

@@ -25,7 +25,7 @@ class MissingGpus:
     """A card that was replaced, or that has since run in another slot or node, is not missing."""
 
     def __init__(self, timeline: Timeline) -> None:
-        self._timeline, self._by_host = timeline, timeline.by_host()
+        self._timeline = timeline
         self._last_move: dict[Hashable, tuple[int, object]] = {}  # by card: the run, and where it went
         for run, (record, cards) in enumerate(zip(timeline.records, timeline.cards, strict=True)):
             for gpu, card in zip(record.gpus, cards, strict=True):
@@ -63,7 +63,7 @@ class MissingGpus:
         """The slots of that run's machine up to that run, with the newest night first."""
         timeline = self._timeline
         by_night: dict[date, Slots] = defaultdict(dict)
-        for run in (run for run in reversed(self._by_host[timeline.hosts[last]]) if run <= last):
+        for run in (run for run in reversed(timeline.by_host[timeline.hosts[last]]) if run <= last):
             if timeline.nights[run] not in by_night and len(by_night) > LAST_NIGHTS:
                 break
             slots = by_night[timeline.nights[run]]

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from appliance.groups import gathered
 from appliance.judge import standard
 from appliance.judge.evidence import Baseline, NodeEvidence, read_nodes, stated_nodes
 from appliance.judge.history.records import RunRecord, read_records
@@ -51,14 +52,12 @@ def read_runs(
     found = find_runs(paths)
     outcomes = [one if isinstance(one, UnreadRun) else admit(one) for one in read_records(found.runs, spec)]
     judged: dict[tuple[Path, int], JudgedNode] = {}
+    judge = partial(_judge_folder, spec=spec, baseline=baseline, layout=layout)
     while True:  # a run that turns out to be damaged is left out, and the rest are put in order again
         read, unread = found.keep_readable(outcomes, named, purpose)
         timeline = timeline_of([record for _, records in read for record in records])
         stretches = stretches_of(timeline, spec)
-        damaged = _judge(
-            timeline, stretches, judged, partial(_judge_folder, spec=spec, baseline=baseline, layout=layout)
-        )
-        if not damaged:
+        if not (damaged := _judge(timeline, stretches, judged, judge)):
             break
         outcomes = [damaged.get(run, one) for run, one in zip(found.runs, outcomes, strict=True)]
     nodes = _with_links_from_node_0(_by_place(timeline, judged))
@@ -101,13 +100,12 @@ def _judge(
     }
     may_stand = {(record.folder, record.rank) for record in last_of_its_kind.values()}
     with_samples = {folder for folder, _ in may_stand} | {
-        records[run].folder for runs in timeline.by_host().values() if len(runs) <= FEW_RUNS for run in runs
+        records[run].folder for runs in timeline.by_host.values() if len(runs) <= FEW_RUNS for run in runs
     }
     while True:
         failures = {run: _failures(node) for run, node in _by_place(timeline, judged).items()}
-        ranks = defaultdict(list)
-        for run in _with_peers(timeline, set(still_to_judge(stretches, failures))) - failures.keys():
-            ranks[records[run].folder].append(records[run].rank)
+        waiting = _with_peers(timeline, set(still_to_judge(stretches, failures))) - failures.keys()
+        ranks = gathered((records[run].folder, records[run].rank) for run in waiting)
         if not ranks:
             return {}
         damaged, jobs = {}, [(folder, own, folder in with_samples) for folder, own in sorted(ranks.items())]

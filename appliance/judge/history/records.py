@@ -2,12 +2,12 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 from appliance.hardware.model import Device
 from appliance.judge import standard
@@ -16,8 +16,8 @@ from appliance.judge.history.signature import signature_of
 from appliance.judge.identity import Sighting
 from appliance.judge.processes import map_runs
 from appliance.judge.spec.model import Spec
-from appliance.results.brief import BriefNode, BriefResult, BriefRow, load_brief
-from appliance.results.model import Result, Row, Settings, when
+from appliance.results.brief import BriefNode, BriefResult, load_brief
+from appliance.results.model import Result, Row, Settings, start_s
 from appliance.results.nodes import NodeRun, node_runs
 from appliance.results.pace import BY_NATURE
 from appliance.results.search import UnreadRun, read_or_unread
@@ -25,7 +25,8 @@ from appliance.results.warnings import WarningCode
 
 RUNS_PER_PROCESS = 300
 LOAD_FIGURES = ("max_temperature_c", "mean_clock_mhz", "mean_power_w", "max_memory_temperature_c")
-Shared = TypeVar("Shared", bound=Hashable)
+# A node's runs are nearly all alike, so their records share one copy of each of these.
+SHARED_PARTS = ("gpus", "stack", "measured", "row_names", "on_bus", "board", "load_row", "signature")
 
 
 class Work(NamedTuple):
@@ -80,24 +81,11 @@ class RunRecord(Sighting):
 def read_records(runs: Sequence[Path], spec: Spec) -> Iterator[list[RunRecord] | UnreadRun]:
     """An entry for each run."""
     known: dict[object, object] = {}
-
-    def shared(value: Shared) -> Shared:
-        """A node's runs are nearly all alike, so they share one copy of each part."""
-        return cast(Shared, known.setdefault(value, value))
-
     for outcome in map_runs(partial(read_or_unread, partial(_read, spec=spec)), runs, RUNS_PER_PROCESS):
         for record in () if isinstance(outcome, UnreadRun) else outcome:
-            for part in (
-                "gpus",
-                "stack",
-                "measured",
-                "row_names",
-                "on_bus",
-                "board",
-                "load_row",
-                "signature",
-            ):
-                setattr(record, part, shared(getattr(record, part)))
+            for part in SHARED_PARTS:
+                value = getattr(record, part)
+                setattr(record, part, known.setdefault(value, value))
         yield outcome
 
 
@@ -141,7 +129,7 @@ def records_of(folder: Path, result: Result) -> list[RunRecord]:
             RunRecord(
                 folder=folder,
                 rank=node.rank,
-                started_s=when(result).timestamp() if result.started else 0,
+                started_s=start_s(result),
                 hostname=node.machine.hostname,
                 complete=node.status == "complete",
                 row_names=tuple(planned.name for planned in result.settings.benchmarks),
@@ -178,9 +166,8 @@ def _stack(node: NodeRun) -> Stack:
 
 def _share_of_the_host(row: Row) -> tuple[list[int | None], bool]:
     """The threads that a row had on each NUMA node, and whether its memory fell short."""
-    cases = cast(BriefRow, row).cases
     is_limited = any(one.code == WarningCode.HOST_MEMORY_LIMITED for one in row.findings)
-    return [case.get("threads") for case in cases], is_limited
+    return [dict(case).get("threads") for case in row.cases], is_limited  # a brief row's cases are dicts
 
 
 def _work(row: Row, hosts: Sequence[str], settings: Settings) -> Work:

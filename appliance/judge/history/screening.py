@@ -12,6 +12,7 @@ from statistics import median_low
 import numpy as np
 from numpy.typing import NDArray
 
+from appliance.groups import group_by
 from appliance.judge.history.records import RunRecord, Work
 from appliance.judge.history.timeline import Timeline
 from appliance.judge.rules.load import memory_limit_c
@@ -27,20 +28,21 @@ LOAD_SHARE = 0.15
 def stretches_of(timeline: Timeline, spec: Spec) -> list[list[int]]:
     """Each is a list of runs. Runs of other rows, or on other GPUs, do not interrupt one."""
     found: list[list[int]] = []
-    for runs in timeline.by_host().values():
+    for runs in timeline.by_host.values():
         if len(runs) <= FEW_RUNS:
             found += ([run] for run in runs)
             continue
-        lanes: dict[Hashable, list[int]] = defaultdict(list)
-        for run in runs:
-            record = timeline.records[run]  # equal parts are shared, and slow to hash
-            lanes[id(record.gpus), id(record.measured), id(record.row_names), record.load_row].append(run)
-        for lane in lanes.values():
+        for lane in group_by(runs, lambda run: _lane(timeline.records[run])).values():
             records = [timeline.records[run] for run in lane]
             marks = zip(records, _unusual(records, spec), strict=True)
             keys = {run: (one.signature, one.stack, odd) for run, (one, odd) in zip(lane, marks, strict=True)}
             found += (list(stretch) for _, stretch in groupby(lane, keys.__getitem__))
     return found
+
+
+def _lane(record: RunRecord) -> Hashable:
+    """A key for the runs of the same rows on the same GPUs. Equal parts are shared, and slow to hash."""
+    return id(record.gpus), id(record.measured), id(record.row_names), record.load_row
 
 
 def _unusual(records: Sequence[RunRecord], spec: Spec) -> list[bytes]:

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
-from appliance.judge.history.closing import port_in
-from appliance.judge.history.ledger import Entry, Ledger
-from appliance.judge.history.steps import Step
+from appliance.judge.history.ledger import Ledger, LedgerEntry
+from appliance.judge.history.steps import RunStep
 from appliance.judge.model import Check, Fault, Finding, identity_of
 from appliance.judge.rules.judged import JudgedFleet
 from appliance.judge.rules.registry import Ruling
@@ -21,7 +20,7 @@ IF_UNSEEN = " Record a repair that changes no serial as a waiver with `repaired`
 
 
 class Settlement:
-    def __init__(self, fleet: JudgedFleet, names: dict[Step, str], ledger: Ledger) -> None:
+    def __init__(self, fleet: JudgedFleet, names: dict[RunStep, str], ledger: Ledger) -> None:
         """`names` has each standing run's name in the `fleet`."""
         self._fleet, self._names, self._ledger = fleet, names, ledger
         self._of_machine = {step.node.machine: step for step in sorted(names, key=lambda step: step.run)}
@@ -29,8 +28,8 @@ class Settlement:
     def settled(self, of_fleet: list[Check]) -> JudgedFleet:
         """The fleet, in which what was closed is a PASS, and what is open from other runs has been added."""
         fleet, origins = self._fleet, {}
-        alike: dict[tuple[str | None, Hashable], dict[Check, Entry]] = defaultdict(dict)
-        changed: dict[tuple[Step | None, Check], Check] = {}
+        alike: dict[tuple[str | None, Hashable], dict[Check, LedgerEntry]] = defaultdict(dict)
+        changed: dict[tuple[RunStep | None, Check], Check] = {}
         for entry in self._ledger.entries:
             home = self._home(entry)
             name, check = self._names[home] if home else None, _with_what_closes_it(entry)
@@ -61,20 +60,20 @@ class Settlement:
         faults.sort(key=lambda one: one.first_seen.timestamp() if one.first_seen else 0)
         return fleet._replace(checks=of_fleet, faults=faults, origins=origins)
 
-    def _home(self, entry: Entry) -> Step | None:
+    def _home(self, entry: LedgerEntry) -> RunStep | None:
         """The standing run under which an entry is listed. An open fault goes where its card has gone."""
         if entry.is_fleet_wide:
             return None
         step = entry.last if entry.closure else self._ledger.holders.get(entry.part, (entry.last,))[0]
         return step.full_run if step.full_run in self._names else self._of_machine[step.node.machine]
 
-    def _is_shown(self, entry: Entry, home: Step | None) -> bool:
+    def _is_shown(self, entry: LedgerEntry, home: RunStep | None) -> bool:
         """Whether the checks of the standing runs, or of today's fleet, have it already."""
         if entry.check in entry.last.fleet_checks:
             return entry.last.full_run in self._names and entry.last is entry.last.full_run.newest
         return entry.last is home
 
-    def _moved(self, check: Check, entry: Entry, home: Step | None) -> Check:
+    def _moved(self, check: Check, entry: LedgerEntry, home: RunStep | None) -> Check:
         """The check, with its card where that is now."""
         changes: dict[str, object] = {"node": None}
         if entry.part in self._ledger.holders:
@@ -83,11 +82,11 @@ class Settlement:
             changes["message"] = f"{gpu.label}: {check.text}" if check.gpu else check.message
         return check.model_copy(update=changes)
 
-    def _fault(self, finding: Finding, entries: Sequence[Entry]) -> Fault:
+    def _fault(self, finding: Finding, entries: Sequence[LedgerEntry]) -> Fault:
         """A line of the history, from the entries of one component that ended alike."""
         first = min((one.first for one in entries), key=lambda step: step.run)
         last = max((one.last for one in entries), key=lambda step: step.run)
-        closure, gpu, port = entries[0].closure, finding.gpu, port_in(last, finding.port)
+        closure, gpu, port = entries[0].closure, finding.gpu, last.port(finding.port)
         kinds = {"permanent" if one.is_repeat else one.kind for one in entries}
         return Fault(
             **dict(finding),
@@ -105,7 +104,7 @@ class Settlement:
         )
 
 
-def _with_what_closes_it(entry: Entry) -> Check:
+def _with_what_closes_it(entry: LedgerEntry) -> Check:
     if entry.kind == "permanent" and entry.check.action != "replace":  # it names no part
         return entry.check.model_copy(update={"next_step": f"{entry.check.next_step}{IF_UNSEEN}"})
     if not entry.is_repeat:
@@ -120,16 +119,15 @@ def _with_text(check: Check, text: str, **changes: object) -> Check:
     return check.model_copy(update={"message": message, "detail": text if check.gpu else None} | changes)
 
 
-def _dated(check: Check, seen: Step, home: Step | None) -> Check:
+def _dated(check: Check, seen: RunStep, home: RunStep | None) -> Check:
     """A check from a run other than the standing one, which says so."""
     if seen is home:
         return check
+    run = encodable(seen.node.run)
     if not seen.node.started_s:
-        return _with_text(
-            check, f"in {encodable(seen.node.run)}, whose date is missing or wrong, {check.text}"
-        )
+        return _with_text(check, f"in {run}, whose date is missing or wrong, {check.text}")
     which = "the retest" if seen.retest_of and seen.retest_of is home else "the older"
-    return _with_text(check, f"in {which} {encodable(seen.node.run)}, {check.text}")
+    return _with_text(check, f"in {which} {run}, {check.text}")
 
 
 def _as_closed(check: Check, run: object) -> Check:
@@ -137,7 +135,7 @@ def _as_closed(check: Check, run: object) -> Check:
     return _with_text(check, text, status="PASS", action=None, next_step=None, measured=None)
 
 
-def _of_retests(step: Step) -> Iterator[Check]:
+def _of_retests(step: RunStep) -> Iterator[Check]:
     """What the last retest leaves in doubt. That it lacks rows is no gap, as the full run has them."""
     if last := step.retests and step.retests[-1]:
         message = f"{encodable(last.node.run)} has fewer rows than this run, so it closes only what it tested"

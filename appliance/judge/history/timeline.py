@@ -5,8 +5,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
+from functools import cached_property
 from pathlib import Path
 
+from appliance.groups import group_by
 from appliance.judge.history.records import RunRecord
 from appliance.judge.identity import DAY_S, HOUR_S, identify
 from appliance.results.store import node_folder
@@ -29,11 +31,9 @@ class Timeline:
         first = bisect_left(self.nights, night)
         return Timeline(self.records[first:], self.nights[first:], self.hosts[first:], self.cards[first:])
 
+    @cached_property
     def by_host(self) -> dict[str, list[int]]:
-        runs = defaultdict(list)
-        for run, host in enumerate(self.hosts):
-            runs[host].append(run)
-        return runs
+        return dict(group_by(range(len(self.hosts)), self.hosts.__getitem__))
 
     def slot(self, run: int, place: int) -> Hashable:
         """A container renumbers its GPUs, so the PCI address says more than the index."""
@@ -64,19 +64,16 @@ def timeline_of(records: Sequence[RunRecord]) -> Timeline:
     )
     ordered, doubles, places = list[RunRecord](), [], dict[Hashable, int]()
     for one in dated:
-        key = (
-            one.hostname,
-            frozenset(one.uuids),
-            one.rank,
-            one.started_s,
-            one.signature,
-            hash(one.rates.tobytes()),
-        )
+        key = *_node(one), one.rank, one.started_s, one.signature, hash(one.rates.tobytes())
         if places.setdefault(key, len(ordered)) == len(ordered):
             ordered.append(one)
         else:
             doubles.append((places[key], one.folder))
     return Timeline(ordered, *identify(ordered), doubles)
+
+
+def _node(record: RunRecord) -> tuple[Hashable, ...]:
+    return record.hostname, frozenset(record.uuids)
 
 
 def _with_trusted_dates(records: Sequence[RunRecord]) -> Iterator[RunRecord]:
@@ -95,14 +92,12 @@ def _without_copies(records: Sequence[RunRecord]) -> list[RunRecord]:
     own: dict[Hashable, list[RunRecord]] = defaultdict(list)
     for one in records:
         if one.rank and not one.is_copy:
-            own[one.hostname, frozenset(one.uuids), one.rank, int(one.started_s // HOUR_S)].append(one)
-            own[one.hostname, frozenset(one.uuids), one.run_name, one.signature, one.rates.tobytes()].append(
-                one
-            )
+            own[*_node(one), one.rank, int(one.started_s // HOUR_S)].append(one)
+            own[*_node(one), one.run_name, one.signature, one.rates.tobytes()].append(one)
 
     def came_too(copy: RunRecord) -> bool:
         """The nodes of a run start a little apart, and node 0 may have missed some rows."""
-        node, hour = (copy.hostname, frozenset(copy.uuids)), int(copy.started_s // HOUR_S)
+        node, hour = _node(copy), int(copy.started_s // HOUR_S)
         near = (one for at in (hour - 1, hour, hour + 1) for one in own.get((*node, copy.rank, at), ()))
         if any(
             abs(one.started_s - copy.started_s) < HOUR_S and set(copy.rates) <= set(one.rates) for one in near

@@ -46,9 +46,8 @@ class CounterReading(NamedTuple):
 def climbing_counters(timeline: Timeline, waived: Sequence[Fault] = ()) -> dict[str, list[ClimbingCounter]]:
     """By host. A GPU's counters follow its card. Those behind a `waived` fault of the card are left out."""
     excused = {(one.serial, check.name) for one in waived for check in one.checks}
-    by_host = timeline.by_host()
     readings: dict[tuple[Hashable, str], list[CounterReading]] = defaultdict(list)
-    for run in sorted(run for runs in by_host.values() for run in runs[-LAST_RUNS:]):
+    for run in sorted(run for runs in timeline.by_host.values() for run in runs[-LAST_RUNS:]):
         record = timeline.records[run]
         if (snapshot := _last_snapshot(record)) is None:
             continue
@@ -66,7 +65,7 @@ def climbing_counters(timeline: Timeline, waived: Sequence[Fault] = ()) -> dict[
     found = defaultdict(list)
     for (_, name), own in readings.items():
         newest, host = own[-1], timeline.hosts[own[-1].run]
-        last = by_host[host][-1]
+        last = timeline.by_host[host][-1]
         if newest.place is None or timeline.cards[newest.run][newest.place] is None:
             is_present = timeline.nights[newest.run] == timeline.nights[last]
         else:

@@ -19,7 +19,7 @@ DEVIATIONS = 4.5  # of the step from one run to the next
 MEDIAN_STEP = NormalDist().inv_cdf(0.75)  # in those deviations
 
 
-class Quantity(NamedTuple):
+class LoadQuantity(NamedTuple):
     name: Literal["temperature", "clock", "power"]
     figure: str  # of LOAD_FIGURES
     unit: str
@@ -30,21 +30,12 @@ class Quantity(NamedTuple):
     next_step: str
 
 
+LOW_CLOCK = "Check its cooling and its power limit."
+ODD_POWER = "Check its power limit and its supply."
 QUANTITIES = (
-    Quantity("temperature", "max_temperature_c", "°C", (1,), 10, 15, "cooling", COOLING),
-    Quantity(
-        "clock",
-        "mean_clock_mhz",
-        "MHz",
-        (-1,),
-        0.07,
-        0.2,
-        "cooling",
-        "Check its cooling and its power limit.",
-    ),
-    Quantity(
-        "power", "mean_power_w", "W", (1, -1), 0.12, 0.3, "power", "Check its power limit and its supply."
-    ),
+    LoadQuantity("temperature", "max_temperature_c", "°C", (1,), 10, 15, "cooling", COOLING),
+    LoadQuantity("clock", "mean_clock_mhz", "MHz", (-1,), 0.07, 0.2, "cooling", LOW_CLOCK),
+    LoadQuantity("power", "mean_power_w", "W", (1, -1), 0.12, 0.3, "power", ODD_POWER),
 )
 
 
@@ -54,7 +45,7 @@ class LoadHistory(NamedTuple):
     runs: list[int]
     places: list[int]
 
-    def values(self, quantity: Quantity, timeline: Timeline) -> list[tuple[int, float]]:
+    def values(self, quantity: LoadQuantity, timeline: Timeline) -> list[tuple[int, float]]:
         """Each run that has a reading, with the reading."""
         width, offset = len(LOAD_FIGURES), LOAD_FIGURES.index(quantity.figure)
         each = zip(self.runs, self.places, strict=True)
@@ -78,7 +69,7 @@ def load_histories(timeline: Timeline, runs: list[int]) -> list[LoadHistory]:
 def drifts_of(timeline: Timeline) -> dict[str, list[Drift]]:
     """By host. The noise is that of the whole fleet, from the steps for the better, which no fault makes."""
     histories = [
-        one for runs in timeline.by_host().values() for one in load_histories(timeline, runs[-LAST_RUNS:])
+        one for runs in timeline.by_host.values() for one in load_histories(timeline, runs[-LAST_RUNS:])
     ]
     found = defaultdict(list)
     for quantity in QUANTITIES:
@@ -94,13 +85,13 @@ def drifts_of(timeline: Timeline) -> dict[str, list[Drift]]:
     return found
 
 
-def _scaled(quantity: Quantity, values: list[float]) -> Floats:
+def _scaled(quantity: LoadQuantity, values: list[float]) -> Floats:
     """Degrees as they are, and the others as logarithms, so that a gap is a share."""
     return np.array(values) if quantity.name == "temperature" else np.log(values)
 
 
 def _drift(
-    quantity: Quantity,
+    quantity: LoadQuantity,
     values: Floats,
     limit: float,
     history: LoadHistory,

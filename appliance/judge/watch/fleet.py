@@ -10,6 +10,7 @@ from statistics import median
 from typing import NamedTuple, TypeVar
 
 from appliance.errors import UsageError
+from appliance.groups import unique
 from appliance.judge.history.fleet import History, history_of
 from appliance.judge.history.reading import JudgedRuns, read_runs
 from appliance.judge.history.records import RunRecord
@@ -53,11 +54,11 @@ def watch(
         if not os.path.exists(path):  # noqa: PTH110 (Path.exists can raise)
             raise UsageError(f"Cannot read {path}: no such file or folder.")
     runs = read_runs(paths, spec, admit=_with_history, purpose="watch", layout=layout)
-    undated = list(dict.fromkeys(one.folder for one in runs.timeline.records if not one.started_s))
+    undated = unique(one.folder for one in runs.timeline.records if not one.started_s)
     unread = [*runs.unread, *(unread_run(run, "damaged", "has no date, or a wrong one") for run in undated)]
     timeline = _dated(runs.timeline, since, unread)
     history = history_of(runs._replace(unread=[]), spec)
-    verdict, by_host = verdict_on(history.fleet), timeline.by_host()
+    verdict, by_host = verdict_on(history.fleet), timeline.by_host
     host_of = {name: node.host for name, node in history.fleet.nodes.items() if node.host in by_host}
     findings = _by_host([one for one in verdict.findings if one.status in DECIDING], host_of)
     faults = _by_host(verdict.history, host_of)
@@ -106,11 +107,9 @@ def _with_history(records: list[RunRecord]) -> list[RunRecord] | UnreadRun:
     first = records[0]
     if first.is_import and not (first.hostname or first.uuids):
         return unread_run(first.folder, "no-history", "was imported, and names no machine")
-    return (
-        unread_run(first.folder, "no-history", "has no date")
-        if first.is_import and not first.started_s
-        else records
-    )
+    if first.is_import and not first.started_s:
+        return unread_run(first.folder, "no-history", "has no date")
+    return records
 
 
 def _dated(timeline: Timeline, since: date | None, unread: Sequence[UnreadRun]) -> Timeline:
@@ -152,14 +151,14 @@ def _failed_runs(runs: JudgedRuns, history: History, shown: int) -> dict[int, Fa
         ]
         for place, entries in (*judged, *between):
             if entries:
-                names = list(dict.fromkeys(one.check.name for one in entries))
+                names = unique(one.check.name for one in entries)
                 found[stretch[place] - first] = FailedRun(names, all(one.waiver for one in entries))
     return found
 
 
 def _silent(timeline: Timeline) -> set[str]:
     """A node is heard from for as long as its run is at work, so a long soak is no silence."""
-    by_host, records = timeline.by_host(), timeline.records
+    by_host, records = timeline.by_host, timeline.records
     starts_s = {
         host: {timeline.nights[run]: records[run].started_s for run in runs} for host, runs in by_host.items()
     }

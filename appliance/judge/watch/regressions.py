@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from appliance.hardware.model import Device
-from appliance.judge.comparability import Difference, distinct
+from appliance.judge.comparability import Difference, distinct, known_differences
 from appliance.judge.history.timeline import Timeline
 from appliance.judge.identity import DAY_S
 from appliance.judge.model import identity_of
@@ -63,7 +63,7 @@ def judge_rates(timeline: Timeline) -> FleetRates:
 
 def _current(histories: Sequence[RateHistory], timeline: Timeline) -> set[RateHistory]:
     """For each row and slot, the history with the newest rate, unless that is old or its card has gone."""
-    latest = {host: runs[-1] for host, runs in timeline.by_host().items()}
+    latest = {host: runs[-1] for host, runs in timeline.by_host.items()}
     newest: dict[Hashable, RateHistory] = {}
     for history in sorted(histories, key=lambda history: history.runs[-1]):
         run, place = history.runs[-1], history.places[-1]
@@ -101,7 +101,6 @@ def _regression(history: RateHistory, levels: Levels, timeline: Timeline, inheri
 
 
 def _changes(history: RateHistory, onset: int, timeline: Timeline) -> Iterator[Difference]:
-    """What is unknown on either side is no change."""
     sides = []
     for position in (onset - 1, onset):
         record, gpu = timeline.records[history.runs[position]], gpu_at(history, position, timeline)
@@ -120,6 +119,4 @@ def _changes(history: RateHistory, onset: int, timeline: Timeline) -> Iterator[D
     removed, added = distinct(old_cards - new_cards), distinct(new_cards - old_cards)
     if removed and added:
         yield Difference(what="card", base=removed, other=added)
-    for what in old:
-        if old[what] and new[what] and old[what] != new[what]:
-            yield Difference(what=what, base=old[what], other=new[what])
+    yield from known_differences(old, new)

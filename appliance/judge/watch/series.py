@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
+from appliance.groups import unique
 from appliance.judge.history.records import Work
 from appliance.judge.history.timeline import Timeline
 
@@ -75,4 +76,4 @@ def histories_of(timeline: Timeline) -> list[RateHistory]:
             history.places.append(place)
             history.rates.append(rate)
             history.sems_pct.append(sem_pct)
-    return list(dict.fromkeys(histories.values()))
+    return unique(histories.values())

@@ -6,8 +6,10 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from appliance.groups import unique
 from appliance.hardware.model import Machine
 from appliance.judge.comparability import device_count, tool
+from appliance.judge.faults import faults
 from appliance.judge.rank import Ranking
 from appliance.report.columns import ROW_COLUMNS
 from appliance.report.exports.json import offer_json, saving_fields
@@ -21,14 +23,8 @@ from appliance.results.nodes import node_runs
 FIXED_COLUMNS = (
     *("run", "name", "status", "fail", "n", "perf", "unit", "sem_pct", "std_pct", "peak_memory_mib", "score"),
     *("weight", "ci95_low", "ci95_high", "plan", "batch_size", "precision", "size", "interval"),
-    *(
-        "energy_per_item_j",
-        "higher_is_better",
-        "devices",
-        "latency_p50_ms",
-        "latency_p95_ms",
-        "latency_p99_ms",
-    ),
+    *("energy_per_item_j", "higher_is_better", "devices"),
+    *("latency_p50_ms", "latency_p95_ms", "latency_p99_ms"),
     *("reason", "warnings", "tool", "started", "node", "host", "gpu", "run_status", "run_score"),
     *("run_score_partial", "run_failure_rate", "price_per_point", "share_of_peak_pct", "gpu_busy_pct"),
     *("mfu_pct", "run_suite_changed", "series", "run_faults"),
@@ -39,8 +35,8 @@ FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 def runs_csv(results: Sequence[Result], price: float | None = None) -> str:
     """A line for each row of each run and node."""
-    columns = dict.fromkeys([*FIXED_COLUMNS, *(column.csv for column in ROW_COLUMNS if column.csv)])
-    return csv_text(list(columns), (line for result in results for line in _lines(result, price)))
+    columns = unique([*FIXED_COLUMNS, *(column.csv for column in ROW_COLUMNS if column.csv)])
+    return csv_text(columns, (line for result in results for line in _lines(result, price)))
 
 
 def ranking_csv(ranking: Ranking) -> str:
@@ -78,11 +74,11 @@ def _lines(result: Result, price: float | None) -> Iterator[dict[str, object]]:
         "run_score_partial": result.coverage.partial,
         "run_suite_changed": bool(result.settings.suite_changes),
         "run_failure_rate": result.failure_rate,
-        "run_faults": " | ".join(fault_lines(result)),
+        "run_faults": " | ".join(fault_lines(faults(result))),
         "price_per_point": price_per_point(result, price),
     }
     for node in node_runs(result):
-        models = ", ".join(dict.fromkeys(gpu.model for gpu in node.machine.gpus if gpu.model))
+        models = ", ".join(unique(gpu.model for gpu in node.machine.gpus if gpu.model))
         of_node = {"node": node.rank, "host": node.machine.hostname, "gpu": models}
         yield from (_of_row(row, result, node.machine) | of_node | of_run for row in node.stored_rows)
 

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from appliance.judge.compare import DEFAULT_MARGIN_PCT, exit_code
-from appliance.judge.comparison import Comparison
+from appliance.judge.comparison import Comparison, exit_code
 from appliance.judge.faults import faults
 from appliance.judge.rank import Cost, NoCost, Offer, RankedWork, Ranking
-from appliance.judge.ratio import ASSUMED_LAUNCH_PCT
+from appliance.judge.ratio import ASSUMED_LAUNCH_PCT, DEFAULT_MARGIN_PCT
 from appliance.judge.serving import TIGHT
-from appliance.report.findings import fault_line
+from appliance.report.findings import fault_lines
 from appliance.report.pages.ranking import headlines, offer_notes, ranking_notes
 from appliance.report.summary import hardware, price_per_point
 from appliance.results.model import Result
@@ -91,7 +90,7 @@ def offer_json(ranking: Ranking, offer: Offer) -> dict[str, Any]:
     }
     return {
         "run": result.name,
-        "faults": [fault_line(fault) for fault in offer.faults],
+        "faults": fault_lines(offer.faults),
         "price": offer.price,
         "hardware": hardware(result),
         "nodes": result.settings.nodes,

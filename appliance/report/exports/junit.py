@@ -11,6 +11,7 @@ from appliance.report import summary
 from appliance.report.document import Notice
 from appliance.report.findings import (
     card_lines,
+    cause_lines,
     component,
     fault_line,
     finding_notices,
@@ -70,7 +71,7 @@ def _suite(name: str, cases: Iterable[Element], properties: Mapping[str, object]
     return made
 
 
-def _run_suites(result: Result, price: float | None = None) -> Iterator[Element]:
+def _run_suites(result: Result, price: float | None) -> Iterator[Element]:
     checks = [
         _case(f"health of {joined(fault.node, component(fault))}", "failure", fault_line(fault))
         for fault in faults(result)
@@ -178,15 +179,5 @@ def _check_cases(checks: Sequence[Check]) -> Iterator[Element]:
         name = joined(one.name, one.row, one.gpu and f"device {one.gpu.index}")
         seen[name] += 1
         name += f" ({seen[name]})" * (seen[name] > 1)
-        output = [
-            one.message,
-            *card_lines(one.gpu),
-            one.cause and f"Likely cause: {one.cause}.",
-            one.next_step,
-        ]
-        yield _case(
-            name,
-            "skipped" if one.waiver else OUTCOMES.get(one.status),
-            one.message,
-            list(filter(None, output)),
-        )
+        output = [one.message, *card_lines(one.gpu), *cause_lines(one), *filter(None, [one.next_step])]
+        yield _case(name, "skipped" if one.waiver else OUTCOMES.get(one.status), one.message, output)

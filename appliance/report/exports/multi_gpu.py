@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from appliance.errors import UsageError
+from appliance.groups import group_by
 from appliance.results.model import Result, Row
 
 GB_PER_MIB = 1024 * 1024 / 1e9
@@ -32,8 +33,9 @@ def multi_gpu_json(result: Result) -> dict[str, Any]:
 
 
 def _by_count(rows: Sequence[Row], precision: str) -> dict[int | None, list[Row]]:
-    own = [row for row in rows if row.requested_precision == precision]
-    return {row.device_count: [r for r in own if r.device_count == row.device_count] for row in own}
+    return group_by(
+        (row for row in rows if row.requested_precision == precision), lambda row: row.device_count
+    )
 
 
 def _fp32(count: int | None, rows: Sequence[Row]) -> dict[str, Any]:

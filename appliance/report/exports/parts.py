@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from appliance.judge.model import DECIDING, Claim, Fault, Finding, GpuIdentity, ListedWaiver, Subject, Verdict
-from appliance.judge.watch.model import FleetWatch, WatchedNode
+from appliance.judge.watch.model import ClimbingCounter, Drift, FleetWatch, WatchedNode
 from appliance.report.exports.csv import csv_text
-from appliance.report.findings import component, gpu_names, waiver_terms
+from appliance.report.findings import check_names, component, gpu_names, waiver_terms
 from appliance.report.sections.fleet import chassis_serials
 from appliance.report.watch_notices import climb_text, drift_text
 
@@ -60,16 +60,19 @@ def _waived(faults: Sequence[Fault], waivers: Sequence[ListedWaiver]) -> Iterato
 
 
 def _of_finding(one: Finding) -> Line:
-    names = dict.fromkeys(check.name for check in one.checks if check.status == one.status)
-    return _of_cards(one.gpus or [one.gpu]) | {
+    return {
+        **_of_cards(one.gpus or [one.gpu]),
+        **_job(one),
         "status": one.status,
-        "action": one.action,
         "node": one.node,
         "component": component(one),
-        "checks": " ".join(names),
+        "checks": " ".join(check_names(one)),
         "finding": one.cause,
-        "next_step": one.next_step,
     }
+
+
+def _job(one: Finding | ClimbingCounter | Drift) -> Line:
+    return {"action": one.action, "next_step": one.next_step}
 
 
 def _of_cards(gpus: Sequence[GpuIdentity | None]) -> Line:
@@ -87,26 +90,16 @@ def _seen(fault: Fault) -> Line:
 
 
 def _trends(node: WatchedNode) -> Iterator[Line]:
-    def line(status: str, gpu: GpuIdentity | None, text: str, since: object, **more: object) -> Line:
-        where = {"node": node.host, "component": gpu_names([gpu]), "run": node.run}
-        return _of_cards([gpu]) | where | {"status": status, "finding": text, "first_seen": str(since)} | more
+    def line(status: str, gpu: GpuIdentity | None, text: str, since: object, port: str | None = None) -> Line:
+        where = {"node": node.host, "component": port or gpu_names([gpu]), "run": node.run}
+        return _of_cards([gpu]) | where | {"status": status, "finding": text, "first_seen": str(since)}
 
     worst = {one.gpu: one for one in sorted(node.regressions, key=lambda one: -one.change_pct)}
     for slow in worst.values():
         yield line("SLOWER", slow.gpu, f"{slow.row} by {-slow.change_pct:.0f}%", slow.since)
     for one in node.counters:
-        job = {"action": one.action, "next_step": one.next_step} | (
-            {"component": one.port} if one.port else {}
-        )
-        yield line("CLIMBING", one.gpu, climb_text(one), one.since, **job)
+        yield line("CLIMBING", one.gpu, climb_text(one), one.since, one.port) | _job(one)
     for drift in node.drifts:
-        yield line(
-            "DRIFTING",
-            drift.gpu,
-            drift_text(drift),
-            drift.since,
-            action=drift.action,
-            next_step=drift.next_step,
-        )
+        yield line("DRIFTING", drift.gpu, drift_text(drift), drift.since) | _job(drift)
     if node.silent:
         yield line("SILENT", None, f"no run since {node.night}", node.night)

@@ -4,7 +4,6 @@ Each command has a prefix of its own, so that all their files can lie in one fol
 night to night, except in the metrics that end in `_info`. What is unknown has no sample.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, time
 from typing import Literal, get_args
@@ -13,15 +12,16 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from appliance.groups import group_by
 from appliance.hardware.model import Device
 from appliance.judge.devices import standings
 from appliance.judge.faults import fault_label, faults
-from appliance.judge.identity import Sighting, identify
+from appliance.judge.identity import identify, sighting_of
 from appliance.judge.model import DECIDING, Finding, GpuIdentity, ListedWaiver, Outcome, Verdict
 from appliance.judge.watch.model import FleetWatch
 from appliance.report.findings import waiver_subject
 from appliance.report.text import visible
-from appliance.results.model import Result, Row, when
+from appliance.results.model import Result, Row, start_s
 from appliance.results.nodes import NodeRun, node_runs
 from appliance.results.store import node_folder
 from appliance.words import encodable
@@ -67,14 +67,11 @@ def runs_prometheus(results: Sequence[Result], unread_runs: int = 0) -> str:
     gauges = Gauges("bench")
     # Each node may write a file of its own into one folder, and a sample with no labels must be in only one.
     gauges.add("unread_runs", "Runs that could not be read.", unread_runs or None, {})
-    of_host: dict[str | None, list[NodeRun]] = defaultdict(list)
-    for node in _latest_of_each_machine(results):
-        of_host[node.machine.hostname].append(node)
+    of_host = group_by(_latest_of_each_machine(results), lambda node: node.machine.hostname)
     shown = {id(node.result): node.result for nodes in of_host.values() for node in nodes}
     found = {key: faults(result) for key, result in shown.items()}
-    for (
-        nodes
-    ) in of_host.values():  # machines that share a name share its labels, so their faults are added up
+    # Machines that share a name share its labels, so their faults are added up.
+    for nodes in of_host.values():
         own = [
             one
             for node in nodes
@@ -87,26 +84,14 @@ def runs_prometheus(results: Sequence[Result], unread_runs: int = 0) -> str:
 
 def _latest_of_each_machine(results: Sequence[Result]) -> list[NodeRun]:
     """The newest first."""
-
-    def started_s(result: Result) -> float:
-        return when(result).timestamp() if result.started else 0
-
     folders = {(result.name, result.machine.hostname) for result in results}
     nodes = [
         node
-        for result in sorted(results, key=started_s, reverse=True)
+        for result in sorted(results, key=start_s, reverse=True)
         for node in node_runs(result)  # a node's own folder has more than node 0's copy
         if node.wrote_result or (node_folder(result.name, node.rank), node.machine.hostname) not in folders
     ]
-    sightings = [
-        Sighting(
-            started_s=started_s(node.result),
-            hostname=node.machine.hostname,
-            gpus=tuple(node.machine.gpus),
-            board=node.machine.board,
-        )
-        for node in reversed(nodes)
-    ]
+    sightings = [sighting_of(node) for node in reversed(nodes)]
     latest: dict[tuple[str | None, str], NodeRun] = {}
     for node, machine in zip(nodes, reversed(identify(sightings).machines), strict=True):
         latest.setdefault((node.machine.hostname, machine), node)
@@ -117,9 +102,8 @@ def _add_node(gauges: Gauges, node: NodeRun, own_faults: Sequence[Finding]) -> N
     result, software = node.result, node.software
     host: Labels = {"host": node.machine.hostname}
     versions = {"version": software.bench, "image": software.image, "torch": software.packages.get("torch")}
-    started = when(result).timestamp() if result.started else None
     gauges.add("run_info", "The run's name and software.", 1, host | {"run": result.name} | versions)
-    gauges.add("run_start_timestamp_seconds", "When the run started.", started, host)
+    gauges.add("run_start_timestamp_seconds", "When the run started.", start_s(result) or None, host)
     gauges.add("run_complete", "1 if the run reached its end.", node.status == "complete", host)
     gauges.add("run_faults", "Components that fail a check that needs no spec.", len(own_faults), host)
     if node.wrote_result:
@@ -154,10 +138,10 @@ def _add_row(gauges: Gauges, row: Row, node: NodeRun, labels: Labels) -> None:
         gauges.add(f"gpu_{ending}", "One GPU's perf in the row.", perf, own | unit)
         if standing.perf and not row.is_pulsed:
             gauges.add("gpu_slow", "1 if the GPU is slow against the node's others.", standing.slow, own)
-    workers = [one for one in row.devices if one.telemetry and one.device in gpus and row.plan != "nodes"]
-    for worker in workers:
-        assert worker.telemetry
-        own, telemetry = labels | _of_gpu(gpus[worker.device]), worker.telemetry
+    for worker in row.devices if row.plan != "nodes" else ():
+        if not (telemetry := worker.telemetry) or worker.device not in gpus:
+            continue
+        own = labels | _of_gpu(gpus[worker.device])
         gauges.add("gpu_power_watts", "Mean power in the row's first launch.", telemetry.mean_power_w, own)
         meaning = "The highest temperature in the row's first launch."
         gauges.add("gpu_temperature_celsius", meaning, telemetry.max_temperature_c, own)
@@ -217,10 +201,6 @@ def watch_prometheus(state: FleetWatch, now: datetime) -> str:
         gauges.add("grave_counters", "Its rising counts of uncorrectable errors and bad memory.", grave, host)
         for drift in node.drifts:
             labels = host | _of_gpu(drift.gpu) | {"quantity": drift.quantity, "unit": drift.unit}
-            gauges.add(
-                "drift",
-                "A change in temperature, clock or power under load.",
-                drift.latest - drift.before,
-                labels,
-            )
+            meaning = "A change in temperature, clock or power under load."
+            gauges.add("drift", meaning, drift.latest - drift.before, labels)
     return gauges.text()

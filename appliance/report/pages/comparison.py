@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from appliance.judge.comparison import Comparison, Mean, RowComparison, mean_of, rows_in_common
 from appliance.judge.published import published_cards
 from appliance.report.document import Block, Bullets, Depth, Detail, Document, Fold, Notice, Prose, Section
-from appliance.report.findings import fault_line
+from appliance.report.findings import fault_lines
 from appliance.report.sections.comparison_answer import pair_answer, several_answer
 from appliance.report.sections.side_by_side import (
     TONES,
@@ -17,7 +17,7 @@ from appliance.report.sections.side_by_side import (
 )
 from appliance.report.sections.standing import published_caveat
 from appliance.report.table import Cell, Table, TableLine, figure
-from appliance.report.text import NONE
+from appliance.report.text import NONE, lines_by_text
 from appliance.words import counted, some
 
 RELATIONS = {
@@ -32,7 +32,7 @@ def comparison_page(*comparisons: Comparison) -> Document:
     """Comparisons with one base. Several are first set side by side, and then given one by one."""
     first, shared = comparisons[0], rows_in_common(comparisons)
     runs = [*((one.run, one.faults) for one in comparisons), (first.base, first.base_faults)]
-    faults = [f"in {name}, {fault_line(fault)}" for name, own in runs for fault in own]
+    faults = [line for name, own in runs for line in fault_lines(own, name)]
     caveat = Prose(published_caveat([published_cards()[first.reference]]) if first.reference else "", "dim")
     chart = overall_section(comparisons, list(map(mean_of, shared)))
     if len(comparisons) == 1:
@@ -113,11 +113,8 @@ def _rows_section(comparison: Comparison) -> Section:
         f"beyond ±{comparison.margin_pct:g}%, or within it. {UNSURE}",
         "dim",
     )
-    names = defaultdict(list)
-    for row in comparison.rows:
-        names[row.reason].append(row.name)
-    reasons = [Prose(f"{', '.join(rows)}: {reason}") for reason, rows in names.items() if reason]
-    brief = (table.without("why"), legend, Section("", reasons))
+    reasons = lines_by_text((row.name, row.reason) for row in comparison.rows if row.reason)
+    brief = (table.without("why"), legend, Section("", list(map(Prose, reasons))))
     return Section("Rows", [Detail(Depth.FULL, lambda: (table, legend), brief)])
 
 

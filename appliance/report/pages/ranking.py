@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator
 
-from appliance.judge.compare import DEFAULT_MARGIN_PCT
-from appliance.judge.rank import Cost, Costs, NoCost, Offer, RankedWork, Ranking, gpus_present
-from appliance.judge.ratio import ASSUMED_LAUNCH_PCT
-from appliance.judge.serving import LOOSE, TIGHT, LatencyLimits, has_queue
-from appliance.judge.shared_rows import Unshared, measured_rows
+from appliance.judge.rank import Cost, Costs, NoCost, Offer, RankedWork, Ranking, gpus_present, known_costs
+from appliance.judge.ratio import ASSUMED_LAUNCH_PCT, DEFAULT_MARGIN_PCT
+from appliance.judge.serving import LOOSE, TIGHT, has_queue
+from appliance.judge.shared_rows import Unshared
 from appliance.report import summary
 from appliance.report.document import Block, Bullets, Charts, Document, Notice, Prose, Section
-from appliance.report.findings import fault_line
+from appliance.report.findings import fault_lines
 from appliance.report.sections.serving import CAVEAT, limits_text, served_text
 from appliance.report.table import Cell, Table, TableLine, figure
 from appliance.report.text import NONE, number
-from appliance.results.model import Row
+from appliance.words import listed
 
 TRIAL = "These runs are trials. Their tiny rows say nothing about what full-size work costs."
 LEGEND = (
@@ -47,20 +46,14 @@ def ranking_page(ranking: Ranking) -> Document:
             *([Notice("warn", "TRIAL", TRIAL)] if ranking.trial else []),
             Section("", answers or [nothing], is_answer=True),
             _offers_table(ranking),
-            Charts([_bars(ranking, work) for work in ranking.works if _known(work.costs)]),
+            Charts([_bars(ranking, work) for work in ranking.works if known_costs(work.costs)]),
             *(_work_section(ranking, work) for work in ranking.works),
             Prose(LEGEND.format(currency=ranking.currency or "the prices' currency"), "dim"),
             Section("Left out", [Bullets([_unshared_text(one) for one in ranking.left_out])]),
             Section("Notes", [Bullets(ranking_notes(ranking))]),
         ],
-        faults=[
-            f"in {one.result.name}, {fault_line(fault)}" for one in ranking.offers for fault in one.faults
-        ],
+        faults=[line for one in ranking.offers for line in fault_lines(one.faults, one.result.name)],
     )
-
-
-def _known(costs: Costs) -> dict[str, Cost]:
-    return {run: cost for run, cost in costs.items() if isinstance(cost, Cost)}
 
 
 def _money(ranking: Ranking, amount: str) -> str:
@@ -68,21 +61,21 @@ def _money(ranking: Ranking, amount: str) -> str:
     return f"{amount} {currency}" if currency[-1:].isalpha() else currency + amount
 
 
-def _rows(ranking: Ranking, work: RankedWork) -> list[Row]:
-    return [row for offer in ranking.offers for row in measured_rows(offer.result, work.shared.work)]
+def _cost_text(ranking: Ranking, cost: Cost) -> str:
+    return _money(ranking, number(cost.per_million_tokens))
 
 
-def _subject(ranking: Ranking, work: RankedWork) -> str:
+def _subject(work: RankedWork) -> str:
     """The name of the work, and what it would mislead without."""
     what = work.shared.work
-    name = served_text(_rows(ranking, work)[0]) if what.on_endpoint else what.name
+    name = served_text(work.rows[0]) if what.on_endpoint else what.name
     return f"{name} ({SLICE})" if what.is_slice else name
 
 
-def _purpose(ranking: Ranking, work: RankedWork) -> str:
+def _purpose(work: RankedWork) -> str:
     """The words that follow "cheapest to"."""
     what = work.shared.work
-    return f"{VERBS[what.kind]}{'' if what.on_endpoint else ' with'} {_subject(ranking, work)}"
+    return f"{VERBS[what.kind]}{'' if what.on_endpoint else ' with'} {_subject(work)}"
 
 
 def _shows_tight(ranking: Ranking, work: RankedWork) -> bool:
@@ -93,18 +86,18 @@ def headlines(ranking: Ranking, work: RankedWork) -> Iterator[str]:
     """Who is the cheapest. The tight limits get a line only if they change that."""
 
     def winners(costs: Costs) -> list[str]:
-        return sorted(run for run, cost in _known(costs).items() if cost.place == 1)
+        return sorted(run for run, cost in known_costs(costs).items() if cost.place == 1)
 
-    start = f"Cheapest to {_purpose(ranking, work)}"
+    start = f"Cheapest to {_purpose(work)}"
     yield f"{start}: {_cheapest(ranking, work.costs)}"
     if _shows_tight(ranking, work) and winners(work.tight_costs) not in ([], winners(work.costs)):
         yield f"{start}, within the tight limits: {_cheapest(ranking, work.tight_costs)}"
 
 
 def _cheapest(ranking: Ranking, costs: Costs) -> str:
-    known, faulty = _known(costs), {one.result.name for one in ranking.offers if one.faults}
+    known, faulty = known_costs(costs), {one.result.name for one in ranking.offers if one.faults}
     first = [
-        f"{run} at {_money(ranking, number(cost.per_million_tokens))}{' (has a FAULT)' * (run in faulty)}"
+        f"{run} at {_cost_text(ranking, cost)}{' (has a FAULT)' * (run in faulty)}"
         for run, cost in known.items()
         if cost.place == 1
     ]
@@ -112,7 +105,7 @@ def _cheapest(ranking: Ranking, costs: Costs) -> str:
         return "no offer meets the limits"
     if len(known) == 1:
         return f"{first[0]}, the only offer with a cost"
-    text = f"a tie between {', '.join(first[:-1])} and {first[-1]}"
+    text = f"a tie between {listed(first)}"
     if len(first) == 1:
         (_, best), (rival, second) = list(known.items())[:2]
         text = f"{first[0]}, {best.saving_against(second):.0f}% less than {rival}"
@@ -139,19 +132,9 @@ def _price_text(price: float) -> str:
 
 
 def _bars(ranking: Ranking, work: RankedWork) -> Table:
-    known = _known(work.costs)
-    dearest = max(cost.per_million_tokens for cost in known.values())
-    bars = [
-        [
-            Cell(run),
-            Cell(
-                _money(ranking, number(cost.per_million_tokens)),
-                bar_pct=100 * cost.per_million_tokens / dearest,
-            ),
-        ]
-        for run, cost in known.items()
-    ]
-    return Table(["offer", work.shared.work.name], bars, sortable=False)
+    known = known_costs(work.costs).items()
+    bars = [(run, _cost_text(ranking, cost), cost.per_million_tokens) for run, cost in known]
+    return Table.of_bars(("offer", work.shared.work.name), bars)
 
 
 def _work_section(ranking: Ranking, work: RankedWork) -> Section:
@@ -175,21 +158,17 @@ def _work_section(ranking: Ranking, work: RankedWork) -> Section:
     if what.is_slice:
         blocks.append(Prose(f"It has {SLICE}, so the whole model costs more.", "dim"))
     if is_serving:
-
-        def within(limits: LatencyLimits) -> str:
-            return limits_text(limits, _rows(ranking, work))
-
-        tight = f" The tight limits are {within(TIGHT)}." if shows_tight else ""
-        blocks.append(Prose(f"Each offer's best load within {within(ranking.limits)}.{tight}", "dim"))
-    return Section(f"{what.kind.capitalize()}: {_subject(ranking, work)}", blocks)
+        usual, tight = (limits_text(limits, work.rows) for limits in (ranking.limits, TIGHT))
+        remark = f"Each offer's best load within {usual}." + f" The tight limits are {tight}." * shows_tight
+        blocks.append(Prose(remark, "dim"))
+    return Section(f"{what.kind.capitalize()}: {_subject(work)}", blocks)
 
 
 def _cost_cell(ranking: Ranking, cost: Cost | NoCost) -> Cell:
     if not isinstance(cost, Cost):
         return Cell(NONE)
     low, high = map(number, cost.ci95)
-    amount = _money(ranking, number(cost.per_million_tokens))
-    text = f"{amount} ({low} to {high}){' tie' if cost.tied_with else ''}"
+    text = f"{_cost_text(ranking, cost)} ({low} to {high}){' tie' if cost.tied_with else ''}"
     return Cell(text, cost.per_million_tokens, "good" if cost.place == 1 else "")
 
 
@@ -200,27 +179,27 @@ def _unshared_text(one: Unshared) -> str:
 
 def ranking_notes(ranking: Ranking) -> list[str]:
     lines = [line for offer in ranking.offers for line in offer_notes(ranking, offer)]
-    lines += [line for work in ranking.works for line in _ties(ranking, work)]
-    if any(cost.noise.launches == 1 for work in ranking.works for cost in _known(work.costs).values()):
+    lines += [line for work in ranking.works for line in _ties(work)]
+    if any(cost.noise.launches == 1 for work in ranking.works for cost in known_costs(work.costs).values()):
         lines.append(
             f"One launch cannot show the variation between launches: {ASSUMED_LAUNCH_PCT:g}% is assumed. "
             "Run with --repeat 3 to measure it."
         )
     if len({summary.score_basis(offer.result) for offer in ranking.offers}) > 1:
         lines.append("The Scores rest on different rows, weights or tools, so they do not compare.")
-    served = [row for work in ranking.works if work.tight_costs for row in _rows(ranking, work)]
+    served = [row for work in ranking.works if work.tight_costs for row in work.rows]
     return lines if all(map(has_queue, served)) else [*lines, CAVEAT]
 
 
-def _ties(ranking: Ranking, work: RankedWork) -> Iterator[str]:
+def _ties(work: RankedWork) -> Iterator[str]:
     """The ties that the headlines do not already state, each pair once."""
-    costs = _known(work.costs)
+    costs = known_costs(work.costs)
     for run, cost in list(costs.items()):
         del costs[run]
         if later := [
             name for name in cost.tied_with if name in costs and max(cost.place, costs[name].place) > 1
         ]:
-            yield f"To {_purpose(ranking, work)}, {run} ties with {' and '.join(later)}."
+            yield f"To {_purpose(work)}, {run} ties with {' and '.join(later)}."
 
 
 def offer_notes(ranking: Ranking, offer: Offer) -> Iterator[str]:
@@ -229,9 +208,9 @@ def offer_notes(ranking: Ranking, offer: Offer) -> Iterator[str]:
         if isinstance(cost := work.costs[name], Cost):
             costs.append(cost)
         else:
-            yield f"{name} has no cost to {_purpose(ranking, work)}: {REASONS[cost]}."
+            yield f"{name} has no cost to {_purpose(work)}: {REASONS[cost]}."
         if better := work.unshared_costs.get(name):
-            amount = _money(ranking, number(better.per_million_tokens))
+            amount = _cost_text(ranking, better)
             yield f"{name} serves for {amount} with {better.row}, which not every offer ran alike."
     present = gpus_present(result)
     for used in sorted({cost.gpus for cost in costs if cost.gpus and cost.gpus < present}):

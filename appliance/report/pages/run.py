@@ -6,7 +6,7 @@ from pathlib import Path
 from appliance.judge.overview import overview_of
 from appliance.report import summary
 from appliance.report.document import Block, Depth, Detail, Document, Notice, Prose, Section, Total, Totals
-from appliance.report.findings import fault_line
+from appliance.report.findings import fault_lines
 from appliance.report.sections import equipment
 from appliance.report.sections.answer import run_answer
 from appliance.report.sections.attention import attention, skipped_section
@@ -15,7 +15,7 @@ from appliance.report.sections.failures import failures_section
 from appliance.report.sections.row_details import row_details_section
 from appliance.report.sections.rows import nodes_section, rows_section, series_table
 from appliance.report.sections.serving import serving_section
-from appliance.report.sections.standing import published_section, shares_section
+from appliance.report.sections.standing import standing_sections
 from appliance.report.sections.sweeps import sweeps_section
 from appliance.report.text import NONE, joined, number
 from appliance.results.model import Result
@@ -31,15 +31,14 @@ def run_page(
     return Document(
         summary.hardware(result),
         [
-            shares_section(overview),
-            published_section(overview),
+            *standing_sections(overview),
             Section("", [totals(result, price)], is_answer=True),
             Section("Needs attention", attention(result), "attention", is_answer=True),
             *run_sections(result, folder),
         ],
         intro=[*run_intro(result), *(Notice("warn", line) for line in left_out)],
         answer=run_answer(overview),
-        faults=[fault_line(fault) for fault in overview.faults],
+        faults=fault_lines(overview.faults),
         name=f"{summary.hardware(result)}: {result.name}",
     )
 

@@ -31,7 +31,8 @@ from appliance.report.sections.checks import check_sections
 from appliance.report.sections.claims import claim_lines, claim_links, claims_section
 from appliance.report.sections.network import network_section
 from appliance.report.sections.repairs import figures_section, repairs_section, waivers_section
-from appliance.report.sections.standing import published_section, shares_section
+from appliance.report.sections.standing import standing_sections
+from appliance.report.text import span
 from appliance.report.work_order import tally
 from appliance.results.store import load_result, result_path
 from appliance.words import counted, some
@@ -129,7 +130,7 @@ def _facts(verdict: Verdict) -> FactList:
     days = sorted({f"{node.started:%Y-%m-%d}" for node in verdict.nodes if node.started})
     power = verdict.nodes[0].power if len(verdict.nodes) == 1 else []
     facts = {
-        "Run on": days and f"{' to '.join(dict.fromkeys([days[0], days[-1]]))} (UTC)",
+        "Run on": days and f"{span(days[0], days[-1])} (UTC)",
         "Spec": "; ".join(_spec_lines(verdict)) or "none, so only the built-in rules apply",
         "Judged by": fleet.judge_name(verdict),
         "Share of the power limit reached": ", ".join(f"GPU {one.gpu} {one.share_pct:.0f}%" for one in power),
@@ -169,7 +170,6 @@ def _notices(
 def _report(run: Path) -> Iterator[Block]:
     result = load_result(run)
     yield Section("The run", run_intro(result), "run")
-    overview = overview_of(result)
-    yield from (shares_section(overview), published_section(overview))
+    yield from standing_sections(overview_of(result))
     yield Section("Needs attention", attention(result), "attention")
     yield from run_sections(result, result_path(run).parent)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from appliance.groups import unique
 from appliance.judge.watch.fleet import WatchedFleet
 from appliance.judge.watch.model import FleetWatch, WatchedNode
 from appliance.report.document import Block, Depth, Detail, Document, Prose, Section
@@ -10,7 +11,7 @@ from appliance.report.findings import finding_notices, status_cell
 from appliance.report.sections.nights import nights_calendar
 from appliance.report.sections.repairs import repairs_section, waivers_section
 from appliance.report.table import Cell, Table, TableLine
-from appliance.report.text import joined
+from appliance.report.text import joined, span
 from appliance.report.watch_notices import node_notices
 from appliance.report.work_order import tally
 from appliance.words import counted, some
@@ -26,7 +27,7 @@ def watch_page(fleet: WatchedFleet) -> Document:
     limit = MAX_QUIET_NODES + sum(node.needs_attention for node in nodes)
     brief: list[Block] = [replace(table, rows=table.rows[:limit])]
     brief += [Prose(f"and {len(nodes) - limit} more", "dim")] if len(nodes) > limit else []
-    nights = " to ".join(map(str, sorted({state.first_night, state.last_night})))
+    nights = span(state.first_night, state.last_night)
     about = f"{counted(state.runs, 'run')} of {counted(len(nodes), 'node')}, {nights}."
     work = tally(one for one in state.all_findings if one.status == "FAIL")
     return Document(
@@ -66,7 +67,7 @@ def _headline(state: FleetWatch) -> str:
 
 
 def _line(node: WatchedNode) -> TableLine:
-    drifts = joined(*dict.fromkeys(one.quantity for one in node.drifts))
+    drifts = joined(*unique(one.quantity for one in node.drifts))
     is_stale = node.silent and node.verdict == "PASS"
     return {
         "node": node.host,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
+from appliance.groups import unique
 from appliance.judge.model import Action, Finding
 from appliance.judge.overview import Overview
 from appliance.judge.rules.engine import RULES
@@ -69,8 +70,9 @@ def run_answer(overview: Overview) -> Answer:
         return Answer("warn", title, "bench could not rule out a defect.", next_step)
     if speed.tone == "good" and (left_out := _left_out(overview)):
         return Answer("", title, f"That leaves out {listed(left_out)}.", QUALIFY)
-    if speed.tone == "good" and (gap := _far_below_published(overview)):
-        return Answer("", title, gap, NO_PROOF)
+    if speed.tone == "good" and (same := overview.own_card) and same.ratio < FAR_BELOW_PUBLISHED:
+        gap = f"It trains models at only {same.ratio:.0%} of the speed that milabench has published"
+        return Answer("", title, f"{gap} for this card.", NO_PROOF)
     if speed.tone != "warn" and overview.open_checks:
         advice = "`bench qualify` on this result's folder names something to look into."
         return Answer(speed.tone, title, "No defect was found.", advice)
@@ -114,12 +116,9 @@ def _trouble(result: Result) -> Statement | None:
     if result.status != "complete":
         stopped = f"bench has finished only {len(result.rows)} of {counted(planned, 'test')}"
         return Statement(stopped + f", and {len(failed)} failed" * bool(failed), "bad", _resume(result))
-    if failed and result.source:
-        return Statement(failures, "bad", "Read why under Failures.")
     if failed:
-        return Statement(
-            failures, "bad", "Read why under Failures. To ask for help, send `bench bundle`'s file."
-        )
+        help_ = " To ask for help, send `bench bundle`'s file." * (not result.source)
+        return Statement(failures, "bad", f"Read why under Failures.{help_}")
     if lost := sum(node.status != "complete" for node in nodes):
         return Statement(f"{lost} of these {len(nodes)} machines did not finish", "bad", _resume(result))
     return None
@@ -183,9 +182,7 @@ def _against_healthy(overview: Overview) -> Statement | None:
         return Statement(clause, "warn", f"That alone proves no defect. {QUIET}")
     if not (known := [one for one in found if one.is_of_a_healthy_rate]):
         return None
-    topics = listed(
-        list(dict.fromkeys("compute" if one.topic == "endurance" else one.topic for one in known))
-    )
+    topics = listed(unique("compute" if one.topic == "endurance" else one.topic for one in known))
     if all(one.yardstick == "sibling" for one in known):
         how = "has the speed that similar cards lead one to expect"
     elif min(one.share for one in known) >= AS_FAST:
@@ -214,7 +211,7 @@ def _kind(share: Share) -> tuple[object, ...]:
 
 def _without_healthy_rates(overview: Overview) -> Statement:
     subject, imported = _subject(overview.result), overview.result.source is not None
-    if same := next((one for one in overview.card_ratios if one.is_same_card), None):
+    if same := overview.own_card:
         who = "This GPU trains" if _has_one_gpu(overview.result) else "These GPUs train"
         clause = f"{who} models at {same.ratio:.0%} of the speed"
         clause += f" that milabench has published for the {same.card.name}"
@@ -228,21 +225,12 @@ def _without_healthy_rates(overview: Overview) -> Statement:
     return Statement(unknown, "", f"On that machine, {QUICK}" if imported else QUICK)
 
 
-def _far_below_published(overview: Overview) -> str:
-    same = next((one for one in overview.card_ratios if one.is_same_card), None)
-    if not same or same.ratio >= FAR_BELOW_PUBLISHED:
-        return ""
-    return (
-        f"It trains models at only {same.ratio:.0%} of the speed that milabench has published for this card."
-    )
-
-
 def _has_one_gpu(result: Result) -> bool:
     return len(result.settings.devices) == 1 == len(node_runs(result))
 
 
 def _subject(result: Result) -> str:
-    return "this GPU" if _has_one_gpu(result) else "this cluster" if result.nodes[1:] else "this machine"
+    return "this GPU" if _has_one_gpu(result) else "this cluster" if node_runs(result)[1:] else "this machine"
 
 
 def _capital(clause: str) -> str:

@@ -1,13 +1,14 @@
 """What a run's reader must not miss, beside its faults: failures, warnings and what did not run."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
+from appliance.groups import gathered, unique
 from appliance.judge.rules.unfinished import how_far
 from appliance.judge.standard import is_toy
 from appliance.report.document import Block, Bullets, Depth, Detail, Notice, Section
 from appliance.report.summary import unreached_rows
+from appliance.report.text import lines_by_text
 from appliance.results.model import Result, Row
 from appliance.results.nodes import NodeRun, node_runs
 from appliance.results.warnings import NEXT_STEP, WarningCode
@@ -46,7 +47,7 @@ def skipped_section(result: Result) -> Section:
         for row in node.stored_rows
         if row.status == "skipped"
     ]
-    return Section("Skipped", [Bullets(_by_text(reasons))], "skipped", is_answer=True)
+    return Section("Skipped", [Bullets(lines_by_text(reasons))], "skipped", is_answer=True)
 
 
 def _unfinished(result: Result) -> Iterator[Notice]:
@@ -70,13 +71,14 @@ def _failures(node: NodeRun, where: str) -> Iterator[Notice]:
 
 def _warnings(rows: Sequence[Row], where: str, *, usual: bool) -> Iterator[Block]:
     """A notice for each kind of warning: those that are usual for tiny rows, or the others."""
-    kinds = defaultdict(list)
-    for row in rows:
-        for finding in row.findings:
-            if usual == (finding.code in USUAL_WHEN_TINY and is_toy(row)):
-                kinds[finding.code].append((row.name, finding.evidence))
+    kinds = gathered(
+        (finding.code, (row.name, finding.evidence))
+        for row in rows
+        for finding in row.findings
+        if usual == (finding.code in USUAL_WHEN_TINY and is_toy(row))
+    )
     for code, found in kinds.items():
-        names, evidence = list(dict.fromkeys(name for name, _ in found)), _by_text(found)
+        names, evidence = unique(name for name, _ in found), lines_by_text(found)
         title, step = f"{where}{code} in {counted(len(names), 'row')}:", NEXT_STEP.get(code, "")
         if code in IMPRECISE and len(evidence) > MAX_IMPRECISE:  # the full table has each row's warnings
             few, every = (Notice("warn", title, step, [text]) for text in (some(names), ", ".join(names)))
@@ -86,11 +88,3 @@ def _warnings(rows: Sequence[Row], where: str, *, usual: bool) -> Iterator[Block
             yield Detail(Depth.EXHAUSTIVE, partial(list, [folded]), [Notice("warn", title, step, evidence)])
         else:
             yield Notice("bad" if code in GRAVE else "warn", title, step, evidence)
-
-
-def _by_text(pairs: Iterable[tuple[str, str]]) -> list[str]:
-    """A line for each text, with the names that share it."""
-    names = defaultdict(list)
-    for name, text in pairs:
-        names[text].append(name)
-    return [f"{', '.join(each)}: {text}" for text, each in names.items()]

@@ -1,14 +1,15 @@
 """The charts that set one run's rows, or its devices, side by side."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
+from appliance.groups import gathered
 from appliance.judge.devices import SLOW_PCT, Standing, standings
 from appliance.judge.serving import is_serving
 from appliance.report.document import Charts, Prose, Section
 from appliance.report.plot import Chart, Line, line_chart
-from appliance.report.table import Cell, Table
+from appliance.report.summary import has_reduced_batch
+from appliance.report.table import Cell, Table, bar
 from appliance.report.text import number
 from appliance.results.families import Axis, families
 from appliance.results.model import Row
@@ -39,8 +40,7 @@ def _standing(one: Standing | None, fastest: float) -> Cell:
     if one is None or one.perf is None:
         return Cell("failed" if one else "", tone="bad")
     aside = f"{one.ratio - 1:+z.1%}{' slow' if one.slow else ''}" if one.ratio else ""
-    bar_pct = 100 * one.perf / fastest
-    return Cell(number(one.perf), tone="bad" if one.slow else "", aside=aside, bar_pct=bar_pct)
+    return bar(number(one.perf), one.perf, fastest, "bad" if one.slow else "", aside)
 
 
 def chart_sections(rows: Sequence[Row]) -> Iterator[Section]:
@@ -51,17 +51,13 @@ def chart_sections(rows: Sequence[Row]) -> Iterator[Section]:
 
 
 def _section(title: str, charts: Iterable[Chart | None]) -> Section:
-    return Section(title, [Charts([chart for chart in charts if chart])])
+    return Section(title, [Charts.drawn(charts)])
 
 
 def _precisions(rows: Sequence[Row]) -> Iterator[Table]:
     for label, family in _families(rows, "precision"):
-        longest = max(row.perf or 0 for row in family)
-        bars = [
-            [Cell(_precision(row)), Cell(number(row.perf), bar_pct=100 * (row.perf or 0) / longest)]
-            for row in family
-        ]
-        yield Table([label, family[0].unit], bars, sortable=False)
+        bars = [(_precision(row), number(row.perf), row.perf or 0) for row in family]
+        yield Table.of_bars((label, family[0].unit), bars)
 
 
 def _against_batch(rows: Sequence[Row]) -> Iterator[Chart | None]:
@@ -99,11 +95,12 @@ def _bandwidth(rows: Sequence[Row]) -> Iterator[Chart | None]:
         )
         if len({size for size, _ in cases}) < 2:
             continue
-        others = defaultdict(list)
-        for size, case in cases:
-            for name, metric in case.metrics.items():
-                if metric.unit == row.unit:
-                    others[name.replace("_", " ")].append((size, metric.value))
+        others = gathered(
+            (name.replace("_", " "), (size, metric.value))
+            for size, case in cases
+            for name, metric in case.metrics.items()
+            if metric.unit == row.unit
+        )
         main = "bus bandwidth" if "algorithm bandwidth" in others else ""
         lines = [Line(main, [(size, case.perf) for size, case in cases], dots=True)]
         lines += [Line(name, points, n, True) for n, (name, points) in enumerate(others.items(), 1)]
@@ -122,7 +119,7 @@ def _precision(row: Row) -> str:
     """What was asked for, and what ran in its place."""
     label = str(row.requested_precision or row.precision or row.name)
     label += f" (ran {row.precision})" * (row.precision not in (None, label))
-    return label + f" (batch {row.batch_size})" * (row.batch_size != row.requested_batch_size)
+    return label + f" (batch {row.batch_size})" * has_reduced_batch(row)
 
 
 def _throughput(row: Row) -> tuple[float, str]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from appliance.groups import unique
 from appliance.judge.model import DECIDING, Check, Verdict
 from appliance.report.document import Block, Depth, Detail, Fold, Notice, Prose, Section
 from appliance.report.findings import status_cell
@@ -37,7 +38,7 @@ def check_sections(verdict: Verdict, *, verbose: bool) -> Iterator[Section]:
 def _names(title: str, checks: Sequence[NodeCheck], status: str) -> Prose:
     """The names of the checks that have this status somewhere, and are FAIL or INCONCLUSIVE nowhere."""
     troubled = {one.name for _, one in checks if one.status in DECIDING}
-    names = dict.fromkeys(one.name for _, one in checks if one.status == status and one.name not in troubled)
+    names = unique(one.name for _, one in checks if one.status == status and one.name not in troubled)
     return Prose(f"{title}: {', '.join(names)}" if names else "")
 
 
@@ -48,7 +49,7 @@ def _remarks(checks: Sequence[NodeCheck], status: str, node_count: int) -> Itera
         if one.status == status:
             kinds[not one.action, one.name, one.next_step or ""][one.message] += [node] if node else []
     for (_, name, next_step), messages in sorted(kinds.items(), key=lambda pair: pair[0][0]):
-        nodes = list(dict.fromkeys(node for own in messages.values() for node in own))
+        nodes = unique(node for own in messages.values() for node in own)
         where = f" on {_named(nodes, node_count, MAX_NAMED_NODES)}" if node_count > 1 else ""
         first, *others = (
             f"{_named(own, node_count)}: {message}" if own and own != nodes else message

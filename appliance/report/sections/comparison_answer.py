@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from appliance.groups import unique
 from appliance.judge.comparison import Comparison, Mean, RowComparison, mean_of, uncertainty_of
 from appliance.judge.ratio import RowVerdict, verdict
 from appliance.report.document import Answer
 from appliance.report.table import Tone
-from appliance.report.text import relative
+from appliance.report.text import is_even, relative
 from appliance.words import counted, listed, some
 
 ONLY_A_GUIDE = "They were not measured in the same way, so this is only a guide."
@@ -96,18 +97,17 @@ def _ranking(speeds: Sequence[Speed], margin_pct: float, *, per_gpu: bool) -> st
 
 
 def _against(ratio: float, other: str) -> str:
-    words = relative(ratio)
-    return f"{words} {'as' if ratio >= 2 or words == 'the same' else 'than'} {other}"
+    return f"{relative(ratio)} {'as' if ratio >= 2 or is_even(ratio) else 'than'} {other}"
 
 
 def _overall(comparison: Comparison, mean: Mean) -> str:
     """The mean gives a direction only if a row that counts in it clearly goes that way."""
     direction = "faster" if mean.ratio > 1 else "slower"
     counted_rows = [row for row in comparison.rows if row.weight or not mean.weighted_rows]
-    if any(row.verdict == direction for row in counted_rows) and relative(mean.ratio) != "the same":
+    if any(row.verdict == direction for row in counted_rows) and not is_even(mean.ratio):
         return f"{comparison.run} is {_than(mean, comparison.base)}."
-    whole = f" per GPU, and {relative(mean.machine_ratio)} as a whole" if mean.machine_ratio else ""
-    return f"Overall, {comparison.run} is not clearly faster or slower than {comparison.base}{whole}."
+    unclear = f"{comparison.run} is not clearly faster or slower than {comparison.base}"
+    return f"Overall, {unclear}{_as_a_whole(mean)}."
 
 
 def _basis(mean: Mean, total: int) -> Iterator[str]:
@@ -116,8 +116,11 @@ def _basis(mean: Mean, total: int) -> Iterator[str]:
 
 
 def _than(mean: Mean, base: str) -> str:
-    whole = f" per GPU, and {relative(mean.machine_ratio)} as a whole" if mean.machine_ratio else ""
-    return _against(mean.ratio, base) + whole
+    return _against(mean.ratio, base) + _as_a_whole(mean)
+
+
+def _as_a_whole(mean: Mean) -> str:
+    return f" per GPU, and {relative(mean.machine_ratio)} as a whole" if mean.machine_ratio else ""
 
 
 def _tally(comparison: Comparison) -> str:
@@ -143,7 +146,7 @@ def _beside_the_rates(comparison: Comparison) -> Iterator[str]:
         yield f"{OTHER_MEASURE} is worse in {counted(worse, 'test')}."
     if better := _with_series(comparison, "faster"):
         yield f"{OTHER_MEASURE} is better in {counted(better, 'test')}."
-    if gpus := list(dict.fromkeys(gpu.label for row in comparison.rows for gpu in row.slow_gpus)):
+    if gpus := unique(gpu.label for row in comparison.rows for gpu in row.slow_gpus):
         yield f"{some(gpus)} fell behind the other GPUs."
     if comparison.regressions:
         yield "Both are from one machine, so look for what has changed."

@@ -1,14 +1,15 @@
 """The tables of a verdict: its nodes, its findings and its serial numbers."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from appliance.groups import group_by
 from appliance.hardware.model import Board
 from appliance.judge.model import DECIDING, Finding, NodeVerdict, Subject, Verdict
 from appliance.report.document import Block, Depth, Detail, Fold, Prose, Section
 from appliance.report.findings import action_text, component, gpu_names, status_cell
 from appliance.report.table import Cell, Table, TableLine
-from appliance.report.text import joined
+from appliance.report.text import joined, span
 
 FEW_NODES = 40  # in a larger fleet, the nodes that pass are folded away
 MAX_FINDINGS = 1000  # in the table, so that a page of a thousand failing nodes is fit to mail
@@ -23,9 +24,7 @@ def nodes_section(
     verdict: Verdict, findings: Sequence[Finding], links: Mapping[Subject, str], *, verbose: bool
 ) -> Section:
     """A line for each node, the worst first. Every format names each faulty component here."""
-    found = defaultdict(list)
-    for one in findings:
-        found[one.node].append(one)
+    found = group_by(findings, lambda one: one.node)
     nodes = sorted(verdict.nodes, key=lambda node: (*DECIDING, "PASS").index(node.verdict))
     lines = [_node_line(node, found[node.name], links) for node in nodes]
     passing = sum(node.verdict == "PASS" for node in nodes)
@@ -38,7 +37,7 @@ def nodes_section(
 
 def _node_line(node: NodeVerdict, findings: Sequence[Finding], links: Mapping[Subject, str]) -> TableLine:
     shares = sorted(round(one.share_pct) for one in node.power)
-    power = " to ".join(map(str, dict.fromkeys([shares[0], shares[-1]]))) + "%" if shares else None
+    power = f"{span(shares[0], shares[-1])}%" if shares else None
     first_claim = next((links[one.subject] for one in findings if one.subject in links), "")
     return {
         "node": Cell(node.name, link=first_claim),
@@ -51,14 +50,13 @@ def _node_line(node: NodeVerdict, findings: Sequence[Finding], links: Mapping[Su
 
 def _because(findings: Sequence[Finding]) -> str:
     """Such as "GPUs 0, 1: outlier (replace)"."""
-    alike = defaultdict(list)
-    for one in findings:
-        alike[one.checks[0].name, one.action, one.gpu.kind if one.gpu else component(one)].append(one)
-    parts = []
-    for (name, action, kind), group in alike.items():
-        who = gpu_names(one.gpu for one in group) or kind
-        parts.append(f"{who}: {name} ({action})")
-    return "; ".join(parts)
+    alike = group_by(
+        findings, lambda one: (one.checks[0].name, one.action, one.gpu.kind if one.gpu else component(one))
+    )
+    return "; ".join(
+        f"{gpu_names(one.gpu for one in group) or kind}: {name} ({action})"
+        for (name, action, kind), group in alike.items()
+    )
 
 
 def findings_table(findings: Sequence[Finding], links: Mapping[Subject, str]) -> list[Block]:

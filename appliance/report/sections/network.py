@@ -1,11 +1,11 @@
 """The heat maps of the links between a fleet's nodes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from appliance.judge.fabric.locate import SLOW_SHARE
 from appliance.judge.model import LinkMap
-from appliance.report.document import Block, Charts, Prose, Section
+from appliance.report.document import Charts, Prose, Section
 from appliance.report.plot import CHARACTER, WIDTH, Chart, svg_chart, svg_text
 
 LINES = 32  # of nodes in one map
@@ -27,29 +27,18 @@ LEGEND = (
 
 
 def network_section(maps: Sequence[LinkMap]) -> Section:
-    return Section("Links between nodes", list(_blocks(maps)), "network")
-
-
-def _blocks(maps: Sequence[LinkMap]) -> Iterator[Block]:
     charts, left_out = [], 0
     for one in maps:
         starts = list(range(0, len(one.lines), LINES))
         if len(starts) > MAX_MAPS:
             worst = {start: _lowest(one.shares[start : start + LINES]) for start in starts}
-            shown = sorted(
-                start
-                for start in sorted(starts, key=worst.__getitem__)[:MAX_MAPS]
-                if worst[start] < SLOW_SHARE
-            )
-            starts = shown or starts[:1]
+            slow = sorted((start for start in starts if worst[start] < SLOW_SHARE), key=worst.__getitem__)
+            starts = sorted(slow[:MAX_MAPS]) or starts[:1]
             left_out += len(one.lines) - sum(len(one.lines[start : start + LINES]) for start in starts)
         charts += [_chart(one, slice(start, start + LINES)) for start in starts]
-    if charts:
-        yield Prose(LEGEND, "dim")
-        yield Charts(charts, one_legend=True)
-        yield Prose(
-            f"The slowest nodes are shown. --format json has {left_out:,} more." * bool(left_out), "dim"
-        )
+    remark = f"The slowest nodes are shown. --format json has {left_out:,} more." * bool(left_out)
+    blocks = (Prose(LEGEND, "dim"), Charts(charts, one_legend=True), Prose(remark, "dim"))
+    return Section("Links between nodes", blocks if charts else (), "network")
 
 
 def _lowest(shares: Sequence[Sequence[float | None]]) -> float:

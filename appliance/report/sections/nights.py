@@ -1,10 +1,10 @@
 """A grid of nodes by nights, in which each node opens into its findings and trends."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date, timedelta
 
+from appliance.groups import group_by, unique
 from appliance.judge.watch.fleet import WatchedFleet
 from appliance.judge.watch.model import WatchedNode
 from appliance.report.document import Block, Calendar, Notice, Prose
@@ -29,14 +29,12 @@ def nights_calendar(
     fleet: WatchedFleet, nodes: Sequence[WatchedNode], table: Table, notices: Sequence[Sequence[Notice]]
 ) -> list[Block]:
     """The grid. `table` and `notices` have an entry for each of the `nodes`."""
-    state, rates, by_host = fleet.state, fleet.rates, fleet.rates.timeline.by_host()
+    state, rates, by_host = fleet.state, fleet.rates, fleet.rates.timeline.by_host
     count = min(NIGHTS, (state.last_night - state.first_night).days + 1)
     nights = [state.last_night - timedelta(back) for back in reversed(range(count))]
     days, contents = [], []
     for node, own in zip(nodes, notices, strict=True):
-        by_night = defaultdict(list)
-        for run in by_host[node.host]:
-            by_night[rates.timeline.nights[run]].append(run)
+        by_night = group_by(by_host[node.host], rates.timeline.nights.__getitem__)
         days.append([_night(node, night, by_night[night], fleet) for night in nights])
         repairs = repairs_section([one for one in node.history if one.is_earlier], "", name_nodes=False)
         trends = trend_blocks(node, by_host[node.host], rates, MAX_POINTS // len(nodes) // count)
@@ -51,7 +49,7 @@ def _night(node: WatchedNode, night: date, runs: Sequence[int], fleet: WatchedFl
     if not records:
         return "none", ""
     failed = [fleet.failed[run] for run in runs if run in fleet.failed]
-    names = some(list(dict.fromkeys(name for one in failed for name in one.checks)))
+    names = some(unique(name for one in failed for name in one.checks))
     if not all(one.is_waived for one in failed):
         return "failed", f"{night}: FAIL {names}"
     if drop := min(fleet.rates.worst_drop[run] for run in runs):

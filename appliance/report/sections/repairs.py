@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
+from appliance.groups import unique
 from appliance.judge.model import Fault, ListedWaiver, OrderedFigure, Value, amount
 from appliance.report.document import Block, Depth, Detail, Prose, Section
 from appliance.report.findings import component, status_cell, waiver_subject, waiver_terms
 from appliance.report.table import Cell, Table, TableLine, Tone
-from appliance.report.text import joined
+from appliance.report.text import joined, span
 from appliance.words import counted
 
 MAX_BRIEF, MAX_FULL = 20, 1000  # lines of the history; the open faults come first
@@ -42,14 +43,14 @@ def repairs_section(faults: Sequence[Fault], title: str = "Repairs", *, name_nod
 
 
 def _repair_line(one: Fault, *, name_nodes: bool) -> TableLine:
-    lead, *others = dict.fromkeys(check.name for check in one.checks)
+    lead, *others = unique(check.name for check in one.checks)
     fate = STAYS_OPEN[one.kind] if one.state == "open" else f"waiver {one.checks[0].waiver}"
     return {
         "state": Cell(one.state, tone=STATE_TONES[one.state]),
         "node": one.node if name_nodes else None,
         "component": component(one),
         "check": lead + f" and {len(others)} more" * bool(others),
-        "seen": " to ".join(dict.fromkeys([_day(one.first_seen), _day(one.last_seen)])),
+        "seen": span(_day(one.first_seen), _day(one.last_seen)),
         "serial": one.serial,
         "new serial": one.new_serial,
         "outcome": f"{CLOSERS[one.closed_by]}, {_day(one.closed)}" if one.closed_by else fate,

@@ -15,7 +15,7 @@ from appliance.judge.serving import (
 )
 from appliance.report.document import Block, Charts, Notice, Prose, Section
 from appliance.report.plot import Chart, Line, line_chart
-from appliance.report.summary import ROW_TONES, star
+from appliance.report.summary import ROW_TONES, star, warning_codes
 from appliance.report.table import Cell, Table, TableLine, figure, toned
 from appliance.report.text import NONE, joined, number
 from appliance.results.model import Result, Row
@@ -52,8 +52,7 @@ def _family(curve: ServingCurve, each_limits: Iterable[LatencyLimits]) -> Sectio
     headlines = [Notice("", _headline(curve, limits)) for limits in each_limits]
     lines = [toned(_line(point), ROW_TONES[point.row.status]) for point in curve.points]
     table = Table.of(lines, keep=("p99 ttft ms", "p99 tpot ms"), sortable=False)
-    chart = _chart(curve)
-    return Section(_title(curve), [*headlines, table, Charts([chart] if chart else [])])
+    return Section(_title(curve), [*headlines, table, Charts.drawn([_chart(curve)])])
 
 
 def limits_text(limits: LatencyLimits, rows: Iterable[Row]) -> str:
@@ -111,7 +110,7 @@ def _line(point: ServingPoint) -> TableLine:
         "p99 tpot ms": _tail(point.tpot),
         "J/token": figure(point.joules_per_token),
         "of peak bandwidth": figure(point.bandwidth_pct, "{:.0f}%"),
-        "notes": joined(*dict.fromkeys(finding.code for finding in row.findings)),
+        "notes": joined(*warning_codes(row)),
     }
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from appliance.groups import unique
 from appliance.judge.comparison import Comparison, Mean, RowComparison
 from appliance.report.document import Prose, Section
 from appliance.report.table import Cell, Table, TableLine, Tone, bar, figure
@@ -42,7 +43,7 @@ def rows_side_by_side(comparisons: Sequence[Comparison]) -> Section:
         return Section("", [])
     by_name = [{row.name: row for row in one.rows} for one in comparisons]
     lines = []
-    for name in dict.fromkeys(name for rows in by_name for name in rows):
+    for name in unique(name for rows in by_name for name in rows):
         own = [rows.get(name) for rows in by_name]
         first = next(filter(None, own))
         # A published rate is that of the run's own batch, so the runs may have different ones.

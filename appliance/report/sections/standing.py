@@ -1,6 +1,6 @@
 """The charts that set a run beside a healthy card, and beside published rates."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from appliance.judge.overview import Overview
 from appliance.judge.published import CardRatio, PublishedCard, published_cards
@@ -9,6 +9,7 @@ from appliance.report.document import Block, Depth, Detail, Fold, Prose, Section
 from appliance.report.findings import STATUS_TONES
 from appliance.report.table import Cell, Table, TableLine, bar, figure
 from appliance.report.text import joined, number, relative
+from appliance.results.nodes import node_runs
 from appliance.words import counted, listed
 
 LONGEST_SHARE = 1.2  # the length of a full bar
@@ -23,7 +24,11 @@ STATES = {"FAIL": "too slow", "NOTE": "low", "INCONCLUSIVE": "unclear"}
 NO_HEALTHY_RATE = "A grey bar has no healthy card's figure to go by."
 
 
-def shares_section(overview: Overview) -> Section:
+def standing_sections(overview: Overview) -> list[Section]:
+    return [_shares_section(overview), _published_section(overview)]
+
+
+def _shares_section(overview: Overview) -> Section:
     found, lines = overview.shares, []
     for place, one in enumerate(found):
         is_first = not place or found[place - 1].topic != one.topic
@@ -46,14 +51,15 @@ def shares_section(overview: Overview) -> Section:
 
 def _share_bar(one: Share, overview: Overview) -> Cell:
     state, several = STATES.get(one.status), len(overview.result.settings.devices) > 1
-    where = joined(overview.result.nodes[1:] and f"node {one.rank}", several and one.gpu and one.gpu.label)
-    cell = bar(f"{one.share:.0%}", one.share, LONGEST_SHARE, mark=1)
+    where = joined(
+        node_runs(overview.result)[1:] and f"node {one.rank}", several and one.gpu and one.gpu.label
+    )
     tone = STATUS_TONES[one.status] or "warn" if state else "" if one.is_of_a_healthy_rate else "dim"
     remark = joined(OF_WHAT[one.yardstick], state, state and where)
-    return cell._replace(tone=tone, aside=remark and f"({remark})")
+    return bar(f"{one.share:.0%}", one.share, LONGEST_SHARE, tone, remark and f"({remark})", mark=1)
 
 
-def published_section(overview: Overview) -> Section:
+def _published_section(overview: Overview) -> Section:
     if not (ratios := overview.card_ratios):
         return Section("", [])
     remark = f"The speed of one GPU in training {counted(ratios[0].rows, 'model')}, as a geometric mean."
@@ -64,7 +70,7 @@ def published_section(overview: Overview) -> Section:
             lambda: [Prose(f"{remark} {published_caveat([one.card for one in ratios])}", "dim")],
             [Prose(f"{remark} The others are milabench's figures for similar work.", "dim")],
         ),
-        Detail(Depth.EXHAUSTIVE, lambda: [Fold("Model by model", list(_published_rows(overview)))]),
+        Detail(Depth.EXHAUSTIVE, lambda: [Fold("Model by model", [_published_rows(overview)])]),
     ]
     return Section("Among published results", blocks, "published")
 
@@ -81,23 +87,16 @@ def published_caveat(cards: Sequence[PublishedCard]) -> str:
 
 
 def _cards_chart(ratios: Sequence[CardRatio]) -> Table:
-    speeds: list[tuple[float, CardRatio | None]] = [(1, None), *((1 / one.ratio, one) for one in ratios)]
-    speeds.sort(key=lambda pair: -pair[0])
-    lines: list[TableLine] = [
-        {
-            "card": Cell(one.card.name, aside="(the same kind)" * one.is_same_card)
-            if one
-            else Cell("This GPU", tone="bold"),
-            "speed against this GPU": bar(relative(speed) if one else "", speed, speeds[0][0])._replace(
-                tone="dim" if one else "bold"
-            ),
-        }
-        for speed, one in speeds
-    ]
-    return Table.of(lines, sortable=False)
+    longest = max(1, *(1 / one.ratio for one in ratios))
+    bars = [(1.0, Cell("This GPU", tone="bold"), bar("", 1, longest, tone="bold"))]
+    for one in ratios:
+        speed, name = 1 / one.ratio, Cell(one.card.name, aside="(the same kind)" * one.is_same_card)
+        bars.append((speed, name, bar(relative(speed), speed, longest, tone="dim")))
+    bars.sort(key=lambda line: -line[0])
+    return Table(["card", "speed against this GPU"], [cells for _, *cells in bars], sortable=False)
 
 
-def _published_rows(overview: Overview) -> Iterator[Block]:
+def _published_rows(overview: Overview) -> Table:
     lines: list[TableLine] = [
         {
             "test": one.row.name,
@@ -108,4 +107,4 @@ def _published_rows(overview: Overview) -> Iterator[Block]:
         }
         for one in overview.published
     ]
-    yield Table.of(lines)
+    return Table.of(lines)

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 
+from appliance.groups import group_by
+from appliance.judge.serving import family_of
 from appliance.report.document import Block, Prose, Section
 from appliance.report.summary import star
 from appliance.report.table import Cell, Table, figure, toned
@@ -34,7 +36,7 @@ def sweeps_section(rows: Sequence[Row]) -> Section:
             by_devices[family_name(row, "devices", "batch_size")].append(row)
         else:
             by_model[str(row.definition.get("workload"))].append(row)
-    blocks: list[Block] = [_by_batch("latency", own, _model) for own in by_model.values()]
+    blocks: list[Block] = [_by_batch("latency", own, family_of) for own in by_model.values()]
     blocks += [_by_batch(_titled(name, own), own, _devices) for name, own in by_devices.items()]
     blocks += [_training(_titled(name, own), own) for name, own in training.items()]
     return Section("Sweeps", [*blocks, *_cases(rows)], "sweeps")
@@ -43,8 +45,7 @@ def sweeps_section(rows: Sequence[Row]) -> Section:
 def _cases(rows: Sequence[Row]) -> Iterator[Block]:
     sized = [row for row in rows if any(case.size_bytes for case in row.cases)]
     # Sizes are rounded to whole chunks, so the same place in two sweeps can differ by a few bytes.
-    for names in dict.fromkeys(tuple(case.name for case in row.cases) for row in sized):
-        members = [row for row in sized if tuple(case.name for case in row.cases) == names]
+    for names, members in group_by(sized, lambda row: tuple(case.name for case in row.cases)).items():
         title, step = f"{members[0].unit} by size", -(-len(names) // MAX_SIZES)
         sizes = [{c.name: figure(c.perf, "{:.3g}") for c in row.cases[::-step][::-1]} for row in members]
         lines = [{title: Cell(row.name)} | own for row, own in zip(members, sizes, strict=True)]
@@ -61,10 +62,6 @@ def _counts_devices(row: Row) -> bool:
     return row.plan == "all" and "devices" in row.axes and "devices" in row.definition
 
 
-def _model(row: Row) -> str:
-    return family_name(row, "batch_size")
-
-
 def _devices(row: Row) -> str:
     count = row.definition["devices"]
     return "1 device" if count == 1 else f"{count} devices"
@@ -78,8 +75,8 @@ def _by_batch(title: str, rows: Sequence[Row], label: Callable[[Row], str]) -> T
     """A column for each batch. The rows of each label have a line for their rate, and for each measure."""
     batches = {f"batch {size}": size for size in sorted({row.requested_batch_size or 1 for row in rows})}
     lines = []
-    for name in dict.fromkeys(map(label, rows)):
-        own = {row.requested_batch_size or 1: row for row in rows if label(row) == name}
+    for name, labelled in group_by(rows, label).items():
+        own = {row.requested_batch_size or 1: row for row in labelled}
         members = list(own.values())
         for place, (measure, cell) in enumerate([(members[0].unit, _rate), *_measures(members).items()]):
             cells = {batch: cell(own[size]) if size in own else Cell("") for batch, size in batches.items()}

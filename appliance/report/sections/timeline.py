@@ -42,8 +42,8 @@ def timeline(
         return []
     origin = min((trace.started_s for trace in traces if trace.started_s is not None), default=0)
     starts = [0 if trace.started_s is None else trace.started_s - origin for trace in traces]
-    warm = [start + _seconds(trace, "warmup") for start, trace in zip(starts, traces, strict=True)]
-    end = max(start + _seconds(trace, "measure") for start, trace in zip(warm, traces, strict=True))
+    warm = [start + trace.length_s("warmup") for start, trace in zip(starts, traces, strict=True)]
+    end = max(start + trace.length_s("measure") for start, trace in zip(warm, traces, strict=True))
 
     def chart(
         title: str, lines: Sequence[list[Point]], *, from_zero: bool, level: float | None = None
@@ -73,18 +73,13 @@ def _focused(series: Sequence[Line], device: int) -> list[Line]:
     return [*grey, *(Line(one.label, one.points, FOCUS_COLOUR) for one in series if one.colour == device)]
 
 
-def _seconds(trace: Trace, phase: Phase) -> float:
-    """The length of a phase, with the rests and checks that its samples leave out."""
-    return sum(sample.seconds for sample in trace.during(phase)) + trace.facts.untimed_s.get(phase, 0)
-
-
 def _rates(trace: Trace, clock_s: float, points: int) -> Iterator[Point]:
     """The rate over time. Samples that share a point give their total items over their total time."""
     shares: dict[Phase, int] = {"warmup": points // 4, "measure": points - points // 4}
     for phase, share in shares.items():
         samples = trace.during(phase)
         timed_s = sum(sample.seconds for sample in samples)
-        stretch = _seconds(trace, phase) / timed_s if timed_s else 1
+        stretch = trace.length_s(phase) / timed_s if timed_s else 1
         for group in _thinned(samples, share):
             seconds = sum(sample.seconds for sample in group)
             if seconds > 0:

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date
 
+from appliance.groups import group_by, unique
 from appliance.judge.history.timeline import Timeline
-from appliance.judge.watch.drifts import QUANTITIES, LoadHistory, Quantity, load_histories
+from appliance.judge.watch.drifts import QUANTITIES, LoadHistory, LoadQuantity, load_histories
 from appliance.judge.watch.model import ClimbingCounter, WatchedNode
 from appliance.judge.watch.regressions import FleetRates, gpu_at
 from appliance.judge.watch.series import RateHistory
@@ -22,10 +23,8 @@ MAX_COUNTER_CHARTS = 8
 
 def trend_blocks(node: WatchedNode, runs: list[int], rates: FleetRates, max_lines: int) -> list[Block]:
     """The charts. Those that show no change are left out if they would pass `max_lines`."""
-    by_row = defaultdict(list)
-    for history in rates.current[node.host]:
-        by_row[history.work.row].append(history)
-    slower = list(dict.fromkeys(one.row for one in sorted(node.regressions, key=lambda one: one.change_pct)))
+    by_row = group_by(rates.current[node.host], lambda history: history.work.row)
+    slower = unique(one.row for one in sorted(node.regressions, key=lambda one: one.change_pct))
     fitting = len(by_row) * max_lines // max(1, len(rates.current[node.host]))
     onsets = {one.since for one in node.regressions}
 
@@ -51,7 +50,7 @@ def trend_blocks(node: WatchedNode, runs: list[int], rates: FleetRates, max_line
         remark += f" {rest} more rows have no chart here: give `bench watch` fewer nodes to see them."
     steady = [chart for chart in flat if chart]
     fold = Fold(f"{counted(len(steady), 'chart')} with no change", [Charts(steady, one_legend=True)])
-    return [Charts([chart for chart in changed if chart]), *([fold] if steady else []), Prose(remark, "dim")]
+    return [Charts.drawn(changed), *([fold] if steady else []), Prose(remark, "dim")]
 
 
 def _counter_chart(counter: ClimbingCounter, node: WatchedNode) -> Chart | None:
@@ -62,7 +61,7 @@ def _counter_chart(counter: ClimbingCounter, node: WatchedNode) -> Chart | None:
 
 
 def _load_chart(
-    quantity: Quantity,
+    quantity: LoadQuantity,
     loads: Sequence[LoadHistory],
     timeline: Timeline,
     node: WatchedNode,
