@@ -203,7 +203,7 @@ def qualify(
 
 
 def _write_spec(file: Path, run: Path, given: "Spec", name: str) -> None:
-    from appliance.judge.evidence import read_nodes
+    from appliance.judge.recomputed import read_nodes
     from appliance.judge.spec.starting import starting_spec
     from appliance.report.text import visible
 

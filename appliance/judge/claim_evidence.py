@@ -7,10 +7,10 @@ from typing import NamedTuple
 from appliance.hardware.health import Health
 from appliance.hardware.model import Device, Machine
 from appliance.judge import standard
-from appliance.judge.evidence import NodeEvidence, RowEvidence, gpu_in
+from appliance.judge.evidence import NodeEvidence, gpu_in
 from appliance.judge.model import ClaimedRow
 from appliance.results.layout import Attachment
-from appliance.results.model import Settings, Software, UnfinishedSoak
+from appliance.results.model import Row, Settings, Software, UnfinishedSoak
 
 
 class RowBrief(NamedTuple):
@@ -44,7 +44,7 @@ class ClaimEvidence:
 
 def claim_evidence_of(node: NodeEvidence) -> ClaimEvidence:
     result, windows = node.result, {gpu.index: node.windows(gpu) for gpu in node.devices}
-    rows = {name: _brief(one) for name, one in node.rows.items() if one.row.status != "skipped"}
+    rows = {name: _brief(row) for name, row in node.rows.items() if row.status != "skipped"}
     for soak in node.unfinished_soaks:
         cut_short = _unfinished_brief(soak, result.settings)
         if soak.name not in rows or (cut_short.failed and not rows[soak.name].failed):
@@ -88,10 +88,9 @@ def _unfinished_brief(soak: UnfinishedSoak, settings: Settings) -> RowBrief:
     return RowBrief(claimed, True, any(one.status == "failed" for one in soak.devices), lasted_s)
 
 
-def _brief(evidence: RowEvidence) -> RowBrief:
+def _brief(last: Row) -> RowBrief:
     """A brief of the first attempt that failed, or else of the last."""
-    row = next((one for one in evidence.attempts if one.status == "failed"), evidence.row)
+    row = next((one for one in last.attempts if one.status == "failed"), last)
     claimed = ClaimedRow(name=row.name, unit=row.unit, plan=row.plan, samples_file=row.samples_file)
-    is_soak = bool(row.definition.get("soak"))
-    soak_s = row.timing.min_s if is_soak and row.timing else 0
-    return RowBrief(claimed, is_soak, row.status == "failed", soak_s, "NET/Socket" in row.transports)
+    soak_s = row.timing.min_s if row.is_soak and row.timing else 0
+    return RowBrief(claimed, row.is_soak, row.status == "failed", soak_s, "NET/Socket" in row.transports)

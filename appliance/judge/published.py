@@ -73,7 +73,7 @@ def published_key(name: str) -> str:
 
 def published_rows(node: NodeEvidence) -> Iterator[PublishedRow]:
     """The rows that did the work of a published rate."""
-    for row in (evidence.row for evidence in node.rows.values()):
+    for row in node.rows.values():
         if row.status != "ok" or not row.batch_size or not row.perf:
             continue
         cards = published_cards().items()

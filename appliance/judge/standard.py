@@ -110,6 +110,12 @@ def host_paced(row: Row, gpu: Device | None) -> bool:
     return bool(idle_gpus([worker for worker in row.devices if gpu is None or worker.device == gpu.index]))
 
 
+def loader_bound(row: Row) -> set[int]:
+    """The indices of the devices that waited for their data loader."""
+    found = (one for one in row.findings if one.code == WarningCode.LOADER_BOUND)
+    return {device for one in found for device in one.devices or (worker.device for worker in row.devices)}
+
+
 def measures_hardware(row: Row) -> bool:
     """Whether it is a built-in row that runs no model, and shows only the speed of a part."""
     return any(tagged(row.name, tag) for tag in HARDWARE_TAGS)
@@ -146,8 +152,8 @@ def trial(node: NodeEvidence, row: Row) -> str | None:
 def trial_rows(node: NodeEvidence) -> dict[str, list[str]]:
     """The names of the rows that are trials, by what makes them so."""
     found = defaultdict(list)
-    for name, evidence in node.rows.items():
-        if evidence.row.status != "skipped" and (why := trial(node, evidence.row)):
+    for name, row in node.rows.items():
+        if row.status != "skipped" and (why := trial(node, row)):
             found[why].append(name)
     return found
 
@@ -155,7 +161,7 @@ def trial_rows(node: NodeEvidence) -> dict[str, list[str]]:
 def _least_share(node: NodeEvidence, row: Row) -> float:
     """The share of its usual length that a row must last. `--burn` may shorten the burns to a minute."""
     asked_s, usual_s = node.result.settings.burn_s, _usual_burn_s(release_of(node))
-    if row.definition.get("soak") and asked_s and LEAST_BURN_S <= asked_s < usual_s:
+    if row.is_soak and asked_s and LEAST_BURN_S <= asked_s < usual_s:
         return asked_s / usual_s
     return 1
 
@@ -181,9 +187,9 @@ def is_beyond(node: NodeEvidence, name: str) -> bool:
         return True
     if entry.min_devices > len(node.devices) or (entry.plan == "all" and len(node.devices) > 1 and sliced):
         return True
-    if entry.links and name in node.rows and node.rows[name].row.skip_code in LACKS_THE_LINKS:
+    skip_code = node.rows[name].skip_code if name in node.rows else None
+    if entry.links and skip_code in LACKS_THE_LINKS:
         return True
     known = [card.peak for device in node.devices if (card := card_of(device))]
     has_it = known and all(entry.precision in peaks for peaks in known)
-    lacks_it = name in node.rows and node.rows[name].row.skip_code == "no-precision"
-    return lacks_it and entry.precision in OPTIONAL_PRECISIONS and not has_it
+    return skip_code == "no-precision" and entry.precision in OPTIONAL_PRECISIONS and not has_it

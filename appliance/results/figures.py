@@ -115,7 +115,7 @@ def fill_row(row: Row, traces: Sequence[Trace], label: Callable[[int], str]) -> 
         "launches": launches,
         "launch_summary": details.launch_summary(launches, measured.with_passes),
         "metrics": details.metrics(total.rate, facts.rates, latency=values["latency_ms"] is not None)
-        | (details.endurance(good, row.unit) if row.definition.get("soak") and not row.is_pulsed else {}),
+        | (details.endurance(good, row.unit) if row.is_soak and not row.is_pulsed else {}),
         "cases": cases,
         "kernels": _kernels(sound),
         "storage": facts.storage,

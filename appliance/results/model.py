@@ -248,6 +248,20 @@ class Row(Figures):
         return any(finding.code in codes for finding in self.findings)
 
     @property
+    def over_nvlink(self) -> bool:
+        """It measures the NVLinks between nodes, and no adapter."""
+        return self.definition.get("links") == "nvlink"
+
+    @property
+    def every_attempt(self) -> list["Row"]:
+        """The earlier attempts, and then this one."""
+        return [*self.attempts, self]
+
+    @property
+    def is_soak(self) -> bool:
+        return bool(self.definition.get("soak"))
+
+    @property
     def is_pulsed(self) -> bool:
         """Its load came and went, so its rate, its clocks and its idle time say little about a GPU."""
         return bool(self.definition.get("pulse_hz"))

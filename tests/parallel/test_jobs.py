@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from appliance.judge.evidence import read_nodes
+from appliance.judge.recomputed import read_nodes
 from appliance.results.trace import Traces
 from tests.support.cli import run, start_run, wait_until, write_config
 
@@ -72,7 +72,7 @@ def test_a_job_that_runs_out_of_dev_shm_is_skipped_and_the_verdict_takes_it_for_
     row = done.rows["cramped"]
     assert (row["status"], row["n"], row["fail"]) == ("skipped", 0, 0)
     assert "NCCL ran out of /dev/shm" in row["reason"] and "--shm-size" in row["reason"]
-    assert read_nodes(done.folder)[0].rows["cramped"].discrepancies == []
+    assert read_nodes(done.folder)[0].evidence["cramped"].discrepancies == []
 
 
 def test_ranks_of_very_different_speed_stop_on_the_same_step_and_their_items_add_up(done):

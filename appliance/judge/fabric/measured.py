@@ -134,7 +134,7 @@ def fabric_of(row: Row, nodes: Sequence[NodeRun], layout: Layout | None) -> Meas
         each = np.arange(len(ends))
         return MeasuredFabric(row, ends, hosts, Ends(each, 0 * each, ports, 0 * each), measured)
     tiers = []
-    if layout and row.definition.get("links") != "nvlink" and hosts.keys() <= known.keys():
+    if layout and not row.over_nvlink and hosts.keys() <= known.keys():
         attached = layout.by_host
         if all(host in attached for host in hosts.values()):
             leaves = [{one.switch for one in cables_of(end, attached[hosts[end.node]])} for end in ends]

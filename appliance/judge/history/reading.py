@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from appliance.groups import gathered
 from appliance.judge import standard
-from appliance.judge.evidence import Baseline, NodeEvidence, read_nodes, stated_nodes
+from appliance.judge.evidence import Baseline, NodeEvidence, stated_nodes
 from appliance.judge.history.records import RunRecord, read_records
 from appliance.judge.history.screening import FEW_RUNS, still_to_judge, stretches_of
 from appliance.judge.history.timeline import Timeline, timeline_of
 from appliance.judge.identity import HOUR_S
 from appliance.judge.processes import map_runs
+from appliance.judge.recomputed import read_nodes
 from appliance.judge.rules.judged import JudgedNode
 from appliance.judge.rules.pairs import slow_pairs
 from appliance.judge.spec.model import Spec

@@ -17,8 +17,7 @@ HOST_MARGIN = 0.75  # for rows that depend on the slot and the CPU
 
 
 def baseline_of(node: NodeEvidence) -> Baseline:
-    rows = [evidence.row for evidence in node.rows.values() if not evidence.row.is_pulsed]
-    rows = [row for row in rows if not standard.lacked_the_host(node, row)]
+    rows = [row for row in node.rows.values() if not (row.is_pulsed or standard.lacked_the_host(node, row))]
     slowest = {row.name: (rate.perf, work(row)) for row in rows if (rate := reference_rate(node, row))}
     idle = tuple(row.name for row in rows if row.perf and row.name not in slowest)
     return Baseline(node.hardware, slowest, idle, node.cpus)
@@ -49,7 +48,7 @@ def against_baseline(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     for name, (perf, done) in baseline.slowest.items():
         if gap := not_established(node, name, spec):
             yield gap
-        elif work(row := node.rows[name].row) != done:
+        elif work(row := node.rows[name]) != done:
             message = f"{name} did other work than in the baseline"
             yield Ruling("INCONCLUSIVE", message, "Run both with the same version and settings.", row=name)
         elif why := standard.lacked_the_host(node, row):

@@ -65,7 +65,7 @@ def _causes(node: NodeEvidence, row: Row, gpu: Device) -> Iterator[Cause]:
         yield Cause(f"power: the supply pulled the power brake{clocks}", "power")
     if "hw_slowdown" in reasons:
         yield Cause(f"heat or power: hardware slowdown{clocks}", "cooling")
-    if gpu.index in node.rows[row.name].loader_bound:
+    if gpu.index in standard.loader_bound(row):
         yield Cause("the data loader: the GPU waited for the CPUs", "configure")
     narrow = any(
         getattr(own, field) and getattr(own, field) < (others(field) or getattr(gpu, f"max_{field}") or 0)

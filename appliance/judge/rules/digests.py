@@ -80,8 +80,7 @@ def digests(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     software, in the node or the fleet. INCONCLUSIVE if no digest has a majority, as between two GPUs, or if
     one is missing.
     """
-    for name, evidence in node.rows.items():
-        row = evidence.row
+    for name, row in node.rows.items():
         if not standard.tagged(name, MUST_HAVE_DIGESTS) or standard.trial(node, row):
             continue
         for worker in node.workers(row):

@@ -46,8 +46,8 @@ def node_checks(
                 for ruling in _rulings(function, arguments, vendor)
                 if ruling.status == "FAIL" or not only_failures
             ]
-    on_storage = {name for name, evidence in node.rows.items() if evidence.row.on_storage}
-    on_host = {name for name, evidence in node.rows.items() if evidence.row.host_only}
+    on_storage = {name for name, row in node.rows.items() if row.on_storage}
+    on_host = {name for name, row in node.rows.items() if row.host_only}
     checks = [of_host(one) if one.row in on_host else one for one in checks]
     return [of_storage(one) if one.row in on_storage else one for one in checks]
 

@@ -71,7 +71,7 @@ def _own_parts(node: NodeEvidence, fabric: MeasuredFabric, own: list[int]) -> It
 
 
 def _on_ends(node: NodeEvidence, fabric: MeasuredFabric, ends: list[End], slow: Ruling) -> Ruling:
-    over_nvlink, first = fabric.row.definition.get("links") == "nvlink", ends[0]
+    over_nvlink, first = fabric.row.over_nvlink, ends[0]
     gpus = ", ".join(node.device(end.device).label for end in ends)
     is_whole_node = len(ends) == len(node.devices)
     if first.ports and not over_nvlink and all(end.ports == first.ports for end in ends):
@@ -98,7 +98,7 @@ def _cable(node: NodeEvidence, end: End) -> list[Attachment]:
 
 
 def _component(fabric: MeasuredFabric) -> Component:
-    return "links" if fabric.row.definition.get("links") == "nvlink" else "network"
+    return "links" if fabric.row.over_nvlink else "network"
 
 
 def _open_links(node: NodeEvidence, fabric: MeasuredFabric, rank: int) -> Iterator[Ruling]:
@@ -153,7 +153,7 @@ def took_part(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     """INCONCLUSIVE if a job between nodes went on without this node. NOT_CHECKED if its adapters could not
     reach each other in loopback, as where each rail is a network of its own.
     """
-    for row in (one.row for one in node.rows.values()):
+    for row in node.rows.values():
         if not node.took_part(row):
             next_step = "Mend the node, and add --resume to the command on every node."
             yield Ruling("INCONCLUSIVE", f"{row.name} went on without this node", next_step, row=row.name)
@@ -178,15 +178,15 @@ def nvlink_between_nodes(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     """
     within = node.rows.get("peer-to-peer")
     for row in node.jobs_between_nodes:
-        if row.definition.get("links") != "nvlink" or standard.obstacle(node, row, accept_trial=False):
+        if not row.over_nvlink or standard.obstacle(node, row, accept_trial=False):
             continue
         if any(name.startswith("NET/") for name in row.transports):
             message = f"{row.name} went over {', '.join(row.transports)}, though NVLink joins the nodes"
             next_step = "Check that the IMEX daemon runs, and that the container has an IMEX channel."
             yield Ruling("FAIL", message, next_step, row=row.name, action="configure")
-        elif within and within.row.perf:
-            basis = f"where pairs within the node reach {amount(within.row.perf)}, and half is required"
-            limits = [(rate, NVLINK_SHARE * within.row.perf, basis) for rate in rates(node, row)]
+        elif within and within.perf:
+            basis = f"where pairs within the node reach {amount(within.perf)}, and half is required"
+            limits = [(rate, NVLINK_SHARE * within.perf, basis) for rate in rates(node, row)]
             yield from held_to(node, row, limits, asked=False)
         else:
             yield Ruling("NOT_CHECKED", f"there is no peer-to-peer to hold {row.name} to", row=row.name)

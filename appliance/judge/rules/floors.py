@@ -66,8 +66,8 @@ def known_rate(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
 
 def floors_by_row(node: NodeEvidence, spec: Spec) -> Iterator[tuple[Row, dict[MeasuredRate, Floor]]]:
     """Each hardware row that ran as it is built in, with those of its rates that have a floor."""
-    for row in (one.row for one in node.rows.values() if standard.measures_hardware(one.row)):
-        if not standard.obstacle(node, row, accept_trial=False):
+    for row in node.rows.values():
+        if standard.measures_hardware(row) and not standard.obstacle(node, row, accept_trial=False):
             yield row, {rate: floor for rate in rates(node, row) if (floor := _floor(node, row, rate, spec))}
 
 

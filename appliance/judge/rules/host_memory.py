@@ -30,7 +30,7 @@ def numa_balance(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     """A NOTE if a NUMA node has under 70% of the memory bandwidth of another with as many CPUs. NOT_CHECKED
     unless the run [had the whole host](qualify.md#the-hosts-memory).
     """
-    for row in (evidence.row for evidence in node.rows.values()):
+    for row in node.rows.values():
         if not row.host_only or len(row.cases) < 2 or standard.is_toy(row):
             continue
         if why := standard.lacked_the_host(node, row):

@@ -107,7 +107,7 @@ def held_to(
             message += f"; its interval ({span}) straddles the limit"
         cause = cause_of(node, row, rate.gpu) if status != "PASS" else None
         next_step = None if status == "FAIL" else UNSURE
-        if status != "PASS" and exempt and (exemption := exemption_for(node, row, rate.gpu, rate.perf)):
+        if status != "PASS" and exempt and (exemption := exemption_for(row, rate.gpu, rate.perf)):
             status, next_step = exemption.outcome(least)
         found.append(
             Ruling(
@@ -129,7 +129,7 @@ def not_established(
     node: NodeEvidence, row_name: str, spec: Spec, limit: float | None = None
 ) -> Ruling | None:
     """The ruling on a limit whose row has no rate that can be judged. None if it has one."""
-    evidence = node.rows.get(row_name)
-    why = standard.obstacle(node, evidence.row, accept_trial=spec.accept_trial) if evidence else "is missing"
+    row = node.rows.get(row_name)
+    why = standard.obstacle(node, row, accept_trial=spec.accept_trial) if row else "is missing"
     next_step = f"Run {row_name} on the GPUs, as the catalog defines it."
     return Ruling("INCONCLUSIVE", f"{row_name} {why}", next_step, row=row_name, limit=limit) if why else None

@@ -56,7 +56,7 @@ def _telemetry(node: NodeEvidence, gpu: Device) -> Ruling:
         values = (seen.mean_clock_mhz, seen.max_temperature_c) if seen else ()
         return bool(seen and seen.readings) and (is_virtual(gpu) or None not in values)
 
-    rows = [evidence.row for evidence in node.rows.values() if evidence.row.uses_gpu]
+    rows = [row for row in node.rows.values() if row.uses_gpu]
     own = [(row, w) for row in rows for w in node.workers(row, gpu) if w.status == "ok"]
     blind = [
         row.name for row, w in own if (w.measured_s or 0) >= READING_EVERY_S and not is_read(w.telemetry)

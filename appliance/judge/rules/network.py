@@ -138,4 +138,4 @@ def _ceiling_gb_s(node: NodeEvidence, row: Row, ports: Sequence[Port]) -> float:
     if row.name in OF_LINKS:  # every GPU of the node swaps at once
         return min(limits) / len(node.devices)
     within = node.rows.get("all-reduce")
-    return min([*limits, within.row.perf]) if within and within.row.perf else min(limits)
+    return min([*limits, within.perf]) if within and within.perf else min(limits)

@@ -32,7 +32,7 @@ class Exemption(NamedTuple):
         return "INCONCLUSIVE", self.next_step or QUIET_HOST
 
 
-def exemption_for(node: NodeEvidence, row: Row, gpu: Device | None, perf: float) -> Exemption | None:
+def exemption_for(row: Row, gpu: Device | None, perf: float) -> Exemption | None:
     """The exemption of a rate that the host set. `gpu` is None for that of a whole job."""
     if not standard.host_paced(row, gpu):
         return None
@@ -40,7 +40,7 @@ def exemption_for(node: NodeEvidence, row: Row, gpu: Device | None, perf: float)
         (worker, pct) for worker, pct in idle_gpus(row.devices) if gpu is None or worker.device == gpu.index
     ]
     worker, idle_pct = max(idle, key=lambda one: one[1])
-    waiting = node.rows[row.name].loader_bound
+    waiting = standard.loader_bound(row)
     if waiting and (gpu is None or gpu.index in waiting):
         return Exemption(perf, MORE_CPUS)
     # A GPU that did work and was never seen busy has a driver that does not count.
@@ -53,7 +53,7 @@ def exemption_for(node: NodeEvidence, row: Row, gpu: Device | None, perf: float)
 @Rule("host-bound", "node", "load", source=OURS, component="host")
 def host_bound(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     """A NOTE that names the rows in which a GPU waited for the host."""
-    rows = [evidence.row for evidence in node.rows.values() if not standard.is_toy(evidence.row)]
+    rows = [row for row in node.rows.values() if not standard.is_toy(row)]
     waiting = (row for row in rows if idle_gpus(node.workers(row)))  # a job may have thousands of nodes
     if paced := [row.name for row in waiting if standard.host_paced(row, None)]:
         message = f"a GPU waited for the host for more than a fifth of the time in {some(paced)}"

@@ -38,7 +38,7 @@ def slow_pairs(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     adapters and between nodes, FAIL if all the links of a port or a node are [slow](fabric.md#what-is-named).
     INCONCLUSIVE if a GPU had no link measured.
     """
-    for row in (evidence.row for evidence in node.rows.values()):
+    for row in node.rows.values():
         if row.plan != "nodes" and any(case.members for case in row.cases) and not standard.is_toy(row):
             yield from _pairs(node, row, spec)
 

@@ -34,7 +34,7 @@ def minimum(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
         if gap := not_established(node, name, spec, least):
             yield gap
             continue
-        row, basis = node.rows[name].row, f"where the minimum is {amount(least)}"
+        row, basis = node.rows[name], f"where the minimum is {amount(least)}"
         limits = [(rate, least, basis) for rate in rates(node, row)]
         found = held_to(node, row, limits, asked=True, exempt=False)
         if len(found) == len(limits) and _all_miss_alike(found, [rate.perf for rate, _, _ in limits]):
@@ -55,7 +55,7 @@ def _all_miss_alike(checks: Sequence[Ruling], perfs: Sequence[float]) -> bool:
 
 
 def _latency(node: NodeEvidence, name: str, most_ms: float) -> Ruling:
-    row = node.rows[name].row
+    row = node.rows[name]
     timed = (
         [(w.latency_ms, node.device(w.device)) for w in row.devices]
         if row.plan == "each"
@@ -74,7 +74,7 @@ def _latency(node: NodeEvidence, name: str, most_ms: float) -> Ruling:
 @Rule("above-peak", "node", "load", source=OURS, spoils_baseline=True)
 def above_peak(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     """INCONCLUSIVE if a rate is more than 5% above the datasheet's peak."""
-    rows = [one.row for one in node.rows.values() if not standard.obstacle(node, one.row, accept_trial=False)]
+    rows = [row for row in node.rows.values() if not standard.obstacle(node, row, accept_trial=False)]
     for row, rate in ((one, each) for one in rows for each in rates(node, one)):
         if not (rate.gpu and (peak := peak_of(row, rate.gpu))):
             continue
@@ -109,7 +109,7 @@ def spread(node: NodeEvidence, spec: Spec) -> list[Ruling]:
     fails only below a third of that median. A gap of over 30% in a host copy, or in `launch-latency`, is a
     NOTE.
     """
-    found = [one for evidence in node.rows.values() for one in spread_in(node, evidence.row, spec)]
+    found = [one for row in node.rows.values() for one in spread_in(node, row, spec)]
     wanted = spec.max_gpu_spread_pct is not None and len(node.devices) > 1
     return found or [Ruling("INCONCLUSIVE" if wanted else "NOT_APPLICABLE", "no row sets GPUs side by side")]
 
@@ -128,7 +128,7 @@ def spread_in(node: NodeEvidence, row: Row, spec: Spec) -> list[Ruling]:
     checks = held_to(node, row, limits, asked=asked)
     stalled = _stalled_copies(node, row, measured) if row.name not in spec.minimum else []
     named = [one.on for one in stalled]
-    return stalled + [_exempted(one, node, row, asked=asked) for one in checks if one.on not in named]
+    return stalled + [_exempted(one, row, asked=asked) for one in checks if one.on not in named]
 
 
 def _stalled_copies(node: NodeEvidence, row: Row, measured: list[MeasuredRate]) -> list[Ruling]:
@@ -144,12 +144,12 @@ def _stalled_copies(node: NodeEvidence, row: Row, measured: list[MeasuredRate]) 
     return [one for one in held_to(node, row, limits, asked=False) if one.status != "PASS"]
 
 
-def _exempted(found: Ruling, node: NodeEvidence, row: Row, *, asked: bool) -> Ruling:
+def _exempted(found: Ruling, row: Row, *, asked: bool) -> Ruling:
     """The ruling, softened if the host may have made the gap."""
     if found.status == "PASS" or found.on is None:
         return found
     if standard.is_host_bound(row):
         return found._replace(status="NOTE", next_step="Slots differ. Set a `minimum` if it matters.")
-    if found.on.index in node.rows[row.name].loader_bound and not asked:
+    if found.on.index in standard.loader_bound(row) and not asked:
         return found._replace(status="INCONCLUSIVE", next_step=MORE_CPUS)
     return found

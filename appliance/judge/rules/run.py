@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from appliance.judge import standard
-from appliance.judge.evidence import NodeEvidence, differences_in_totals
+from appliance.judge.evidence import NodeEvidence
+from appliance.judge.recomputed import differences_in_totals
 from appliance.judge.rules.registry import Rule, Ruling
 from appliance.judge.rules.remedies import CORRUPT_STORAGE, NO_SECOND_CHANCE
 from appliance.judge.rules.unfinished import how_far, unfinished_failures
@@ -70,8 +71,8 @@ def wrong_result(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     """FAIL if a row computed a wrong answer, in any attempt. In a row of links, the other nodes are
     INCONCLUSIVE.
     """
-    for name, evidence in node.rows.items():
-        attempts, found = [*evidence.attempts, evidence.row], []
+    for name, evidence in node.evidence.items():
+        attempts, found = evidence.row.every_attempt, []
         for number, row in enumerate(attempts, 1):
             when = f" in attempt {number}" * (len(attempts) > 1)
             found += _wrong_workers(node, node.workers(row), name, f"{name}{when}")
@@ -128,8 +129,7 @@ def rows_ran(node: NodeEvidence, spec: Spec) -> list[Ruling]:
 
 
 def _failures(node: NodeEvidence) -> Iterator[Ruling]:
-    for name, evidence in node.rows.items():
-        row = evidence.row
+    for name, row in node.rows.items():
         if row.status == "failed" and not _only_wrong(row):
             failed = [w for w in node.workers(row) if w.is_cause]
             on = node.device(failed[0].device) if len(failed) == 1 and not row.on_endpoint else None
@@ -140,7 +140,7 @@ def _failures(node: NodeEvidence) -> Iterator[Ruling]:
                 yield Ruling("FAIL", message, NO_SECOND_CHANCE, on=on, row=name, action="replace")
             else:
                 yield Ruling("FAIL", message, f"Read {log}." if log else None, on=on, row=name)
-        for number, earlier in enumerate(evidence.attempts, 1):
+        for number, earlier in enumerate(row.attempts, 1):
             if earlier.status == "failed" and not earlier.wrong_result:
                 message = f"{name} failed in attempt {number}: {earlier.reason}"
                 if any(w.failure_kind == "not-finite" for w in earlier.devices):  # a wrong answer too
@@ -163,7 +163,7 @@ def _required(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     missing: list[str] = []
     beyond: list[str] = []
     for name in dict.fromkeys(wanted):
-        row = node.rows[name].row if name in node.rows else None
+        row = node.rows.get(name)
         if row and row.perf is not None and row.batch_size != row.requested_batch_size:
             message = f"{name} ran at batch {row.batch_size}, not {row.requested_batch_size}"
             next_step = (
@@ -184,7 +184,7 @@ def _required(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
         yield Ruling("INCONCLUSIVE", f"required rows are missing: {', '.join(missing)}", RUN_SUITE)
     if beyond:
         yield Ruling("NOT_APPLICABLE", f"this machine cannot run {', '.join(beyond)}")
-    if done := sum(evidence.row.status == "ok" for evidence in node.rows.values()):
+    if done := sum(row.status == "ok" for row in node.rows.values()):
         yield Ruling("PASS", f"{counted(done, 'row')} ran to the end", measured=done)
     else:
         yield Ruling("INCONCLUSIVE", "no row ran to its end", RUN_SUITE)
@@ -193,7 +193,7 @@ def _required(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
 @Rule("trial", "node", "load", component="run")
 def trial(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     """INCONCLUSIVE for a trial, or a NOTE with `accept_trial`."""
-    ran = sum(evidence.row.status != "skipped" for evidence in node.rows.values())
+    ran = sum(row.status != "skipped" for row in node.rows.values())
     for why, names in standard.trial_rows(node).items():
         which = "every row" if len(names) == ran else ", ".join(names)
         message = f"{which} {why}, so this is a trial and qualifies no GPU"
@@ -208,7 +208,7 @@ def samples(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     """INCONCLUSIVE if a row's summary, or the Score, disagrees with the samples."""
     # A row's own figures against its samples, and its devices against the inventory.
     listed, disputed = {device.index for device in node.devices}, defaultdict(list)
-    for name, evidence in node.rows.items():
+    for name, evidence in node.evidence.items():
         discrepancies, row = list(evidence.discrepancies), evidence.row
         used = {worker.device for worker in node.workers(row)}
         # In loopback, only one GPU of each adapter runs. A server uses the GPUs that it likes.

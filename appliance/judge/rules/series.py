@@ -15,7 +15,7 @@ from appliance.results.model import Row
 @rate_rule("series", source=SPEC, limits_rate=False)
 def series_limits(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     """FAIL if a series of a row misses its limit in the spec."""
-    rows = [evidence.row for evidence in node.rows.values()]
+    rows = node.rows.values()
     spec.check_units({(row.name,): row.unit for row in rows})
     spec.check_units({(row.name, name): series.unit for row in rows for name, series in row.series.items()})
     for row_name, limited in spec.series.items():
@@ -24,7 +24,7 @@ def series_limits(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
             continue
         for name, limits in limited.items():
             for statistic, limit in limits.items():
-                yield _held_to(node, node.rows[row_name].row, name, statistic, limit)
+                yield _held_to(node, node.rows[row_name], name, statistic, limit)
 
 
 def _held_to(node: NodeEvidence, row: Row, name: str, statistic: str, limit: float) -> Ruling:

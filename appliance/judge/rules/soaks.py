@@ -74,7 +74,7 @@ def sustained(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
 
 
 def _burns(node: NodeEvidence) -> list[RowEvidence]:
-    return [evidence for evidence in node.rows.values() if evidence.sustained_pct]
+    return [evidence for evidence in node.evidence.values() if evidence.sustained_pct]
 
 
 def _steady_burns(node: NodeEvidence) -> list[RowEvidence]:

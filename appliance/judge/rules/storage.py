@@ -23,8 +23,8 @@ def of_storage(one: Check) -> Check:
 @Rule("storage", "node", "load", component="storage")
 def flattered_storage(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     """A NOTE if a storage row had no direct I/O, or was cut to fit the free space."""
-    for name, evidence in node.rows.items():
-        for one in evidence.row.findings:
+    for name, row in node.rows.items():
+        for one in row.findings:
             if one.code in FLATTERING:
                 yield Ruling(
                     "NOTE", f"{name}: {one.evidence}", NEXT_STEP[one.code], row=name, action="configure"

@@ -26,7 +26,7 @@ GIVE_LAYOUT = "Find the switch that they share. With --topology, bench names it.
 
 def switch_checks(measured: Sequence[MeasuredFabric], spec: Spec) -> list[Check]:
     """These are made where the links are at hand. The fleet's rules then only pass them on."""
-    through_adapters = [one for one in measured if one.row.definition.get("links") != "nvlink"]
+    through_adapters = [one for one in measured if not one.row.over_nvlink]
     return [
         *(slow_switch.check(ruling) for one in measured for ruling in _on_switches(one)),
         *(

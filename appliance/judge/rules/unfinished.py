@@ -12,7 +12,7 @@ from appliance.results.model import Result, UnfinishedSoak
 
 def how_far(result: Result, soak: UnfinishedSoak) -> str:
     """How far a soak got, as a clause that the verdict and the report share."""
-    earlier = [row for row in result.rows if row.definition.get("soak") and row.name != soak.name]
+    earlier = [row for row in result.rows if row.is_soak and row.name != soak.name]
     others_s = sum(
         row.wall_s or 0
         for row in earlier

@@ -132,7 +132,7 @@ def _ran_the_suite(node: NodeEvidence) -> bool:
 
 
 def _has_rate(node: NodeEvidence, name: str) -> bool:
-    return name in node.rows and not standard.obstacle(node, node.rows[name].row, accept_trial=True)
+    return name in node.rows and not standard.obstacle(node, node.rows[name], accept_trial=True)
 
 
 def _met_by_all(each: Sequence[Terms]) -> Terms:
@@ -207,13 +207,14 @@ def _limits(node: NodeEvidence) -> Terms:
 
 def _minimum(node: NodeEvidence, name: str) -> float | None:
     """A share of the lowest end of any GPU's interval, since a limit within an interval decides nothing."""
-    evidence = node.rows[name]
-    row = evidence.row
+    row = node.rows[name]
     if row.is_pulsed or not _has_rate(node, name) or not (slowest := reference_rate(node, row)):
         return None
     if standard.lacked_the_host(node, row):
         return None
-    on_host = standard.is_host_bound(row) or evidence.loader_bound or standard.host_paced(row, slowest.gpu)
+    on_host = (
+        standard.is_host_bound(row) or standard.loader_bound(row) or standard.host_paced(row, slowest.gpu)
+    )
     lowest = min(
         rate.interval[0] if rate.interval else 0 for rate in rates(node, row) if rate.perf >= slowest.perf
     )

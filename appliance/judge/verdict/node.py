@@ -78,8 +78,7 @@ def without_vote(node: JudgedNode) -> list[Check]:
 
 
 def points_of(node: NodeEvidence) -> Iterator[Point]:
-    for name, evidence in node.rows.items():
-        row = evidence.row
+    for name, row in node.rows.items():
         if standard.lacked_the_host(node, row):
             continue
         found = [] if row.plan == "nodes" or standard.is_toy(row) or row.is_pulsed else rates(node, row)
@@ -98,9 +97,9 @@ def points_of(node: NodeEvidence) -> Iterator[Point]:
                 gpu,
                 rate.perf,
                 high,
-                bool(evidence.loader_bound),
+                bool(standard.loader_bound(row)),
                 cause_of(node, row, gpu),
-                exemption_for(node, row, gpu, rate.perf),
+                exemption_for(row, gpu, rate.perf),
             )
 
 

@@ -8,11 +8,12 @@ from typing import get_args
 
 from appliance.errors import UsageError
 from appliance.judge import standard
-from appliance.judge.evidence import Baseline, NodeEvidence, read_nodes
+from appliance.judge.evidence import Baseline, NodeEvidence
 from appliance.judge.history.fleet import history_of
 from appliance.judge.history.reading import read_runs
 from appliance.judge.identity import identify
 from appliance.judge.model import DECIDING, Check, NodeVerdict, Outcome, Status, Verdict, identity_of, outcome
+from appliance.judge.recomputed import read_nodes
 from appliance.judge.rules.baseline import baseline_of
 from appliance.judge.rules.delivery import missing_hosts
 from appliance.judge.rules.engine import RULES, checks_in_scope
@@ -133,7 +134,7 @@ def known_good(run: Path, spec: Spec, role: str) -> NodeEvidence:
     )
     judged = judge_node(node, waivers)
     for one in (one for one in judged.checks if not waiver_for(one, judged, spec)):
-        idle = one.row in node.rows and standard.host_paced(node.rows[one.row].row, None)
+        idle = one.row in node.rows and standard.host_paced(node.rows[one.row], None)
         unsound = RULES[one.name].spoils_baseline or idle
         if one.status == "FAIL" or (one.status == "INCONCLUSIVE" and unsound):
             raise UsageError(f"{run} cannot be {role}, as it is not a good run: {one.message}.")
