@@ -88,6 +88,11 @@ class Port(Record):
     aer: dict[str, int] = {}  # as in GpuHealth
     legs: dict[str, bool | None] = {}  # a bond's interfaces, and whether each has a carrier
 
+    @property
+    def adapter(self) -> str:
+        """Its adapter's name, such as mlx5_0."""
+        return self.name.partition("/")[0]
+
 
 class KernelLine(Record):
     time: datetime  # from `uptime_s`, whose clock can drift from the wall's

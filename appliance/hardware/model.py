@@ -197,6 +197,15 @@ class Machine(Record):
     switch_path: tuple[str, ...] = ()  # the network's switches from the top down, as its scheduler names them
     notes: list[str] = []
 
+    @property
+    def is_guest(self) -> bool:
+        """Whether it is known to be a virtual machine."""
+        return self.hypervisor not in (None, "none")
+
+    def on_bus(self, gpu: Device) -> BusGpu | None:
+        """What the PCI bus shows of a GPU."""
+        return next((one for one in self.bus_gpus or () if one.address == gpu.pci_address), None)
+
     def differences(self, other: "Machine") -> list[str]:
         """Say why `other` is another machine. What is unknown on either side is no evidence."""
         facts = {

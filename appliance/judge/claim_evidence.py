@@ -1,9 +1,11 @@
 """What is kept of a judged node's run, from which claims are made. It holds no samples."""
 
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
+from appliance.groups import gathered, unique
 from appliance.hardware.health import Health
 from appliance.hardware.model import Device, Machine
 from appliance.judge import standard
@@ -19,6 +21,7 @@ class RowBrief(NamedTuple):
     failed: bool  # in any attempt
     soak_s: float = 0  # how long a soak was to last or, if it was cut short, had lasted
     over_tcp: bool = False
+    on_storage: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,14 +73,18 @@ def claim_evidence_of(node: NodeEvidence) -> ClaimEvidence:
     )
 
 
+def flag_value(command: Sequence[str], flag: str) -> str | None:
+    """A flag's value in a run's own command."""
+    for word, following in pairwise([*command, ""]):
+        if word.partition("=")[0] == flag:
+            return word.partition("=")[2] or following
+    return None
+
+
 def _port_users(node: NodeEvidence) -> dict[str, list[Device]]:
-    found: dict[str, dict[int, Device]] = defaultdict(dict)
-    for fabric in node.fabrics:
-        own = fabric.ends_of.get(node.rank if fabric.row.plan == "nodes" else 0, ())
-        for end in (fabric.ends[number] for number in own):
-            for port in end.ports:
-                found[port][end.device] = node.device(end.device)
-    return {port: list(users.values()) for port, users in found.items()}
+    ends = (one.ends[end] for one in node.fabrics for end in one.ends_of.get(one.place_of(node), ()))
+    users = gathered((port, node.device(end.device)) for end in ends for port in end.ports)
+    return {port: unique(gpus) for port, gpus in users.items()}
 
 
 def _unfinished_brief(soak: UnfinishedSoak, settings: Settings) -> RowBrief:
@@ -93,4 +100,6 @@ def _brief(last: Row) -> RowBrief:
     row = next((one for one in last.attempts if one.status == "failed"), last)
     claimed = ClaimedRow(name=row.name, unit=row.unit, plan=row.plan, samples_file=row.samples_file)
     soak_s = row.timing.min_s if row.is_soak and row.timing else 0
-    return RowBrief(claimed, row.is_soak, row.status == "failed", soak_s, "NET/Socket" in row.transports)
+    return RowBrief(
+        claimed, row.is_soak, row.status == "failed", soak_s, "NET/Socket" in row.transports, row.on_storage
+    )

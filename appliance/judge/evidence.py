@@ -1,12 +1,14 @@
 """A node's part of a run, as the rules read it."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from appliance.catalog.model import fingerprint_of
+from appliance.groups import gathered, group_by
 from appliance.hardware.health import GpuHealth, Health, Port, Snapshot
 from appliance.hardware.model import Device, Machine, Telemetry
 from appliance.judge.fabric.measured import MeasuredFabric, fabric_of, has_links
@@ -37,11 +39,13 @@ class RowEvidence:
     fabric: MeasuredFabric | None = None  # once a rule has asked for it. The nodes of a run share it.
 
     @cached_property
+    def defined_as(self) -> str:
+        """The fingerprint of its definition, whatever fingerprint the row states."""
+        return fingerprint_of(self.row.definition)
+
+    @cached_property
     def workers_by_node(self) -> dict[int, list[DeviceResult]]:
-        found = defaultdict(list)
-        for worker in self.row.devices:
-            found[worker.node].append(worker)
-        return found
+        return group_by(self.row.devices, lambda worker: worker.node)
 
     @cached_property
     def has_wrong_link(self) -> bool:
@@ -68,6 +72,8 @@ class NodeEvidence(NodeRun):
     evidence: dict[str, RowEvidence] = field(default_factory=dict)  # by row
     has: tuple[EvidenceKind, ...] = ("snapshot", "load")
     baseline: Baseline | None = None
+    # By GPU, its PCIe generation and width under load, once a rule has asked for them.
+    pcie_links: dict[int, tuple[int | None, int | None]] = field(default_factory=dict, init=False)
 
     @cached_property
     def rows(self) -> dict[str, Row]:
@@ -142,19 +148,17 @@ class NodeEvidence(NodeRun):
 
     @cached_property
     def _windows(self) -> dict[int, list[tuple[str, Telemetry]]]:
-        found = defaultdict(list)
-        for row, workers in self.workers_by_attempt:
-            for worker in workers:
-                if worker.telemetry:
-                    found[worker.device].append((row.name, worker.telemetry))
-        return found
+        each = ((row.name, worker) for row, workers in self.workers_by_attempt for worker in workers)
+        return gathered((one.device, (name, one.telemetry)) for name, one in each if one.telemetry)
 
-    def snapshots(self, gpu: Device) -> list[tuple[GpuHealth, GpuHealth, float]]:
-        """For each segment: the GPU before, the GPU after, and the seconds between."""
-        return [
-            (gpu_in(segment.before, gpu.index), gpu_in(segment.after, gpu.index), self._length_s(segment))
-            for segment in self.health
-        ]
+    def snapshots(self, gpu: Device) -> list[tuple[GpuHealth, GpuHealth]]:
+        """For each segment: the GPU before, and the GPU after."""
+        return [(gpu_in(one.before, gpu.index), gpu_in(one.after, gpu.index)) for one in self.health]
+
+    @cached_property
+    def watched_s(self) -> float:
+        """The time between the snapshots, in all segments together."""
+        return sum(map(self._length_s, self.health))
 
     def _length_s(self, segment: Health) -> float:
         """A segment's length. A wall clock can step, so where it is the only clock, the rows bound it."""

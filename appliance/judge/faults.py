@@ -1,7 +1,6 @@
 """The faults that every view of a run shows first."""
 
-from collections import defaultdict
-
+from appliance.groups import group_by
 from appliance.judge.evidence import stated_nodes
 from appliance.judge.model import Check, Finding
 from appliance.judge.rules.engine import RULES, checks_in_scope, node_checks
@@ -23,9 +22,7 @@ def faults(result: Result) -> list[Finding]:
         checks = {None: node_checks(nodes[0], spec, only_failures=True)}
     else:
         fleet = fleet_of([judge_node(node, spec, only_failures=True) for node in nodes], spec)
-        of_fleet = defaultdict(list)
-        for one in checks_in_scope("fleet", fleet):
-            of_fleet[one.node].append(one)
+        of_fleet = group_by(checks_in_scope("fleet", fleet), lambda one: one.node)
         checks = {
             fault_label(node.rank): [*node.checks, *of_fleet[name]] for name, node in fleet.nodes.items()
         }

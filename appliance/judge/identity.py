@@ -15,7 +15,7 @@ from appliance.results.nodes import NodeRun
 HOUR_S, DAY_S = 3600, 86_400
 UNNAMED = "unnamed"
 AT_ONCE_S = 600  # nobody changes a machine's cards between two runs that start this close
-BOARD_MARKS = ("uuid", "system_serial", "chassis_serial", "motherboard_serial")
+BOARD_SERIALS = ("system_serial", "chassis_serial", "motherboard_serial")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -84,6 +84,11 @@ def pci_slot(address: str | None) -> str:
     return (address or "").rpartition(".")[0]
 
 
+def is_same_slot(first: str | None, second: str | None) -> bool:
+    """Whether two PCI addresses are functions of one device."""
+    return pci_slot(first) == pci_slot(second) != ""
+
+
 def card_count(devices: Sequence[Device]) -> int:
     """The number of physical cards. MIG slices share their card's UUID, and AMD's partitions its address."""
     return len(
@@ -102,7 +107,7 @@ def are_in_other_slots(first: Sighting, second: Sighting) -> bool:
 
 def boards_differ(first: Sighting, second: Sighting) -> bool:
     """Whether a UUID or a serial tells their boards apart. Some makers give all their boards one UUID."""
-    pairs = ((getattr(first.board, mark), getattr(second.board, mark)) for mark in BOARD_MARKS)
+    pairs = ((getattr(first.board, mark), getattr(second.board, mark)) for mark in ("uuid", *BOARD_SERIALS))
     return any(mine and theirs and mine != theirs for mine, theirs in pairs)
 
 
@@ -110,9 +115,14 @@ def have_one_board(first: Sighting, second: Sighting) -> bool:
     return bool(first.board.uuid and second.board.uuid) and not boards_differ(first, second)
 
 
+def have_other_serials(first: Sighting, second: Sighting) -> bool:
+    """Whether they have no card's serial in common. UUIDs can be cloned."""
+    return _have_none_in_common(first.serials, second.serials)
+
+
 def are_two_machines(earlier: Sighting, later: Sighting) -> bool:
     """Whether two runs of one host name have other boards, or other cards in the same slots."""
-    has_other_serials = _have_none_in_common(earlier.serials, later.serials)  # UUIDs can be cloned
+    has_other_serials = have_other_serials(earlier, later)
     if boards_differ(earlier, later):
         return has_other_serials or not has_most_cards_of(later, earlier)
     has_other_cards = has_other_serials or _have_none_in_common(earlier.uuids, later.uuids)

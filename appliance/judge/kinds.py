@@ -67,8 +67,7 @@ def pcie_gb_s(generation: int | None, width: int | None) -> float | None:
 
 def path_kind(machine: Machine, first: Device, second: Device) -> tuple[str, int] | None:
     """What joins two GPUs, with the number of links if they have any. None if that was not recorded."""
-    bus = {gpu.address: gpu for gpu in machine.bus_gpus or ()}
-    one, other = bus.get(first.pci_address or ""), bus.get(second.pci_address or "")
+    one, other = machine.on_bus(first), machine.on_bus(second)
     if first.linked_to and (links := first.linked_to.count(second.pci_address or "")):
         return "link", links
     if not (one and other and one.bridges and other.bridges):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import date, datetime
 from operator import not_
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from pydantic import Field, JsonValue
 
@@ -25,6 +25,8 @@ FaultKind = Literal[
     "event",  # a later clean run closes the first; a second within 30 days is permanent
 ]
 ClosedBy = Literal["run", "retest", "replaced", "removed"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+ACTIONS: tuple[Action, ...] = get_args(Action)
 DECIDING = ("FAIL", "INCONCLUSIVE")
 EXIT_CODES = {"PASS": 0, "FAIL": 1, "INCONCLUSIVE": 4}
 Value = float | str | None

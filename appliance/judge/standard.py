@@ -1,16 +1,17 @@
 """Whether a row ran as its release defined it, and what kind of row it is."""
 
-from collections import defaultdict
 from functools import cache
 
 from appliance.catalog.load import Catalog, load_catalog
 from appliance.catalog.model import HARDWARE_TAGS, fingerprint_of
 from appliance.catalog.releases import Release, releases
+from appliance.groups import gathered
 from appliance.hardware.model import Device
 from appliance.hardware.peaks import card_of
 from appliance.judge.evidence import NodeEvidence
+from appliance.judge.model import Component
 from appliance.judge.spec.model import Spec
-from appliance.results.model import Row
+from appliance.results.model import DeviceResult, Row
 from appliance.results.pace import BY_NATURE, idle_gpus
 from appliance.results.warnings import WarningCode
 
@@ -74,7 +75,8 @@ def rows_for(spec: Spec, *, between_nodes: bool) -> list[str]:
 
 
 def tagged(name: str, tag: str) -> bool:
-    return name in catalog().entries and tag in catalog().entries[name].tags
+    entry = catalog().entries.get(name)
+    return entry is not None and tag in entry.tags
 
 
 def is_pulsed(name: str) -> bool:
@@ -94,7 +96,7 @@ def lacked_the_host(node: NodeEvidence, row: Row) -> str | None:
     """Why a row that measures the host may have had only a part of it, to follow "it"."""
     if not row.host_only or row.perf is None:
         return None
-    if node.machine.hypervisor not in (None, "none"):
+    if node.machine.is_guest:
         return "ran in a virtual machine"
     if sum(case.threads or 0 for case in row.cases) != node.machine.cpu.threads:
         return "did not have all of the host's CPUs"
@@ -103,11 +105,14 @@ def lacked_the_host(node: NodeEvidence, row: Row) -> str | None:
     )
 
 
-def host_paced(row: Row, gpu: Device | None) -> bool:
-    """Whether the GPU waited for the host, in a row that is not meant to. None stands for the whole job."""
+def host_paced(row: Row, gpu: Device | None) -> list[tuple[DeviceResult, float]]:
+    """The workers whose GPU waited for the host, in a row that is not meant to, with their idle percentages.
+
+    A `gpu` of None stands for the whole job.
+    """
     if is_host_bound(row) or row.is_pulsed or row.on_endpoint:
-        return False
-    return bool(idle_gpus([worker for worker in row.devices if gpu is None or worker.device == gpu.index]))
+        return []
+    return idle_gpus([worker for worker in row.devices if gpu is None or worker.device == gpu.index])
 
 
 def loader_bound(row: Row) -> set[int]:
@@ -121,9 +126,14 @@ def measures_hardware(row: Row) -> bool:
     return any(tagged(row.name, tag) for tag in HARDWARE_TAGS)
 
 
+def part_without_gpu(row: Row) -> Component | None:
+    """What a row measures, if it uses no GPU."""
+    return "host" if row.host_only else "storage" if row.on_storage else None
+
+
 def is_toy(row: Row) -> bool:
     """Whether it is a built-in row's tiny form, which tries the code and whose rate is mostly noise."""
-    known = [one.rows[row.name] for one in (_current(), *releases().values()) if row.name in one.rows]
+    known = (one.rows[row.name] for one in (_current(), *releases().values()) if row.name in one.rows)
     return row.size == "tiny" and any(fingerprint_of(row.definition) in one.tiny for one in known)
 
 
@@ -133,7 +143,7 @@ def trial(node: NodeEvidence, row: Row) -> str | None:
         return "ran on the CPU"
     if row.size == "tiny":
         return "ran in its tiny form"
-    fingerprint, today = fingerprint_of(row.definition), _current().rows.get(row.name)
+    fingerprint, today = node.evidence[row.name].defined_as, _current().rows.get(row.name)
     built_in = release_of(node).rows.get(row.name)
     if today and fingerprint in today.full and not (built_in and fingerprint in built_in.full):
         built_in = today
@@ -151,17 +161,14 @@ def trial(node: NodeEvidence, row: Row) -> str | None:
 
 def trial_rows(node: NodeEvidence) -> dict[str, list[str]]:
     """The names of the rows that are trials, by what makes them so."""
-    found = defaultdict(list)
-    for name, row in node.rows.items():
-        if row.status != "skipped" and (why := trial(node, row)):
-            found[why].append(name)
-    return found
+    ran = (row for row in node.rows.values() if row.status != "skipped")
+    return gathered((why, row.name) for row in ran if (why := trial(node, row)))
 
 
 def _least_share(node: NodeEvidence, row: Row) -> float:
     """The share of its usual length that a row must last. `--burn` may shorten the burns to a minute."""
-    asked_s, usual_s = node.result.settings.burn_s, _usual_burn_s(release_of(node))
-    if row.is_soak and asked_s and LEAST_BURN_S <= asked_s < usual_s:
+    asked_s = node.result.settings.burn_s
+    if row.is_soak and asked_s and LEAST_BURN_S <= asked_s < (usual_s := _usual_burn_s(release_of(node))):
         return asked_s / usual_s
     return 1
 

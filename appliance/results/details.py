@@ -10,7 +10,7 @@ import numpy as np
 from appliance.results.jobs import joined_samples
 from appliance.results.measures import CaseResult, Latency, LaunchSummary, Loss, Metric
 from appliance.results.model import RowFinding
-from appliance.results.statistics import estimate, percentile
+from appliance.results.statistics import estimate, percentiles
 from appliance.results.trace import CaseTrace, Rate, Sample, Trace, grouped
 from appliance.results.warnings import WarningCode
 from appliance.words import some
@@ -29,7 +29,7 @@ def latency(samples: Sequence[Sample]) -> Latency | None:
     passes_ms = [1000 * seconds for sample in samples for seconds in sample.passes_s or ()]
     if not passes_ms:
         return None
-    p50, p95, p99 = (percentile(passes_ms, percent) for percent in (50, 95, 99))
+    p50, p95, p99 = percentiles(passes_ms, (50, 95, 99))
     return Latency(p50=p50, p95=p95, p99=p99, mean=fmean(passes_ms), min=min(passes_ms), max=max(passes_ms))
 
 

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from appliance.hardware.model import Telemetry
 from appliance.results.model import DeviceResult, Row, RowFinding
 from appliance.results.warnings import WarningCode
 from appliance.words import some
@@ -16,7 +15,7 @@ BY_NATURE = "host-bound"  # the tag of rows that are meant to measure the host, 
 
 def busy_pct(workers: Sequence[DeviceResult]) -> float | None:
     """The mean over the workers that had work. None unless it is known for all of them."""
-    each = [(worker.telemetry or Telemetry()).mean_utilization_pct for worker in workers if worker.perf]
+    each = [w.telemetry.mean_utilization_pct if w.telemetry else None for w in workers if w.perf]
     known = [pct for pct in each if pct is not None]
     return fmean(known) if known and len(known) == len(each) else None
 

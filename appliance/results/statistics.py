@@ -80,9 +80,10 @@ def passes_for(percent: int) -> int:
     return math.ceil(100 * PASSES_BEYOND / (100 - percent))
 
 
-def percentile(values: Sequence[float], percent: int) -> float | None:
-    """Interpolated between the two nearest values. None if there are too few."""
-    return float(np.percentile(values, percent)) if len(values) >= passes_for(percent) else None
+def percentiles(values: Sequence[float], percents: Sequence[int]) -> list[float | None]:
+    """Each is interpolated between the two nearest values, or None if there are too few for it."""
+    found = zip(percents, np.percentile(values, percents).tolist(), strict=True)
+    return [value if len(values) >= passes_for(percent) else None for percent, value in found]
 
 
 def t95(freedom: float) -> float:

@@ -112,14 +112,15 @@ class Trace(Part):
 
     def window(self) -> tuple[float, float] | None:
         """The start and end of the measured samples."""
-        if self.started_s is None or not self.during("measure"):
+        if self.started_s is None or all(sample.phase != "measure" for sample in self.samples):
             return None
         start = self.started_s + self.length_s("warmup")
         return start, start + self.length_s("measure")
 
     def length_s(self, phase: Phase) -> float:
         """The length of a phase, with the rests and checks that its samples leave out."""
-        return sum(sample.seconds for sample in self.during(phase)) + self.facts.untimed_s.get(phase, 0)
+        each_s = [sample.seconds for sample in self.samples if sample.phase == phase]
+        return sum(each_s) + self.facts.untimed_s.get(phase, 0)
 
 
 def grouped(traces: Sequence[Trace], key: Callable[[Trace], int]) -> list[list[Trace]]:

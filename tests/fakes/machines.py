@@ -128,7 +128,8 @@ class Machine:
             for number, card in enumerate(cards):
                 card.update({"reasons": 0x4} | deepcopy(self.loaded.get(number, {})))
             (folder / "samples").mkdir(parents=True)
-            rows = [self._row(name, folder, backend) for name in self.rows]
+            readings = {gpu.index: backend.read(gpu) for gpu in gpus}  # the cards are the same in every row
+            rows = [self._row(name, folder, backend, readings) for name in self.rows]
             for number, changes in self.afterwards.items():
                 cards[number].update(deepcopy(changes))
             self._write_files(root, -1)
@@ -165,7 +166,7 @@ class Machine:
             "/", {name: text[when] if isinstance(text, list) else text for name, text in self.files.items()}
         )
 
-    def _row(self, name, folder, backend):
+    def _row(self, name, folder, backend, readings):
         benchmark, gpus = self.edit_benchmark(CATALOG.benchmark(name, "full", 0)), backend.devices()
         skip = self.skipped.get(name)
         if (benchmark.plan == "nodes" and self.nodes < 2) or benchmark.min_devices > len(gpus):
@@ -179,7 +180,9 @@ class Machine:
         row = planned_row(Job(benchmark, benchmark.fingerprint(), benchmark.precision, skip, code))
         if skip:
             return row
-        traces = [self.edit_trace(name, self._trace(benchmark, backend, gpu)) for gpu in gpus]
+        traces = [
+            self.edit_trace(name, self._trace(benchmark, backend, gpu, readings[gpu.index])) for gpu in gpus
+        ]
         file = f"samples/{name}.a1.json"
         (folder / file).write_text(
             Traces(unit=row.unit, batch_size=benchmark.batch_size, workers=traces).model_dump_json()
@@ -187,7 +190,7 @@ class Machine:
         asked = {"batch_size": benchmark.batch_size, "device_count": len(gpus), "timing": benchmark.timing}
         return fill_row(row.model_copy(update=asked | {"samples_file": file}), traces, "GPU {}".format)
 
-    def _trace(self, benchmark, backend, gpu):
+    def _trace(self, benchmark, backend, gpu, reading):
         name, job = benchmark.name, benchmark.plan != "each"
         rate = self.rates.get(name, usual_rate(name, gpu)) * self.speed.get(
             (name, gpu.index), 1 if job else self.speed.get(gpu.index, 1)
@@ -215,10 +218,7 @@ class Machine:
             rank=gpu.index if job else None,
             started_s=100,
             samples=samples,
-            readings=[
-                backend.read(gpu).model_copy(update={"time_s": time_s, "energy_j": None})
-                for time_s in times_s
-            ],
+            readings=[reading.model_copy(update={"time_s": time_s, "energy_j": None}) for time_s in times_s],
             facts=Facts(
                 precision=benchmark.precision,
                 digests=DIGESTS if benchmark.soak else None,

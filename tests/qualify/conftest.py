@@ -4,9 +4,11 @@ import itertools
 import json
 import sys
 from dataclasses import dataclass
+from functools import cache
 
 import pytest
 import yaml
+from typer.main import get_command
 
 from appliance.cli.main import main
 from appliance.judge.model import Verdict
@@ -15,6 +17,7 @@ from appliance.judge.verdict import qualify as judging
 from tests.fakes.machines import Machine
 
 FEW_ROWS = ["bf16", "host-to-device", "all-reduce", "resnet50", "burn"]
+built_once = cache(get_command)  # typer would build every command again for each call
 
 
 @dataclass
@@ -60,6 +63,7 @@ def command(monkeypatch):
 
     def call(*arguments):
         monkeypatch.setattr(sys, "argv", ["bench", *map(str, arguments)])
+        monkeypatch.setattr("typer.main.get_command", built_once)
         monkeypatch.setattr("signal.signal", lambda *_: None)
         out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
         with (

@@ -1,5 +1,7 @@
 """Adapters, ports, PCIe paths, NCCL's transport and xGMI bridges: each fault beside its healthy twin."""
 
+from copy import deepcopy
+
 import pytest
 
 from appliance.judge.evidence import stated_nodes
@@ -113,6 +115,19 @@ def test_errors_anywhere_on_a_path(found, address, errors, expected):
     assert (
         found(cards=on_bus(2), build=build, by_the_end=lambda r, _: set_aer(r, address, **errors)) == expected
     )
+
+
+@pytest.mark.parametrize(("counter", "status"), [("uncorrectable", "FAIL"), ("corrected", "NOTE")])
+def test_a_reboot_within_a_run_hides_no_error_on_an_adapters_path(found, counter, status):
+    def reboot(result):
+        first = deepcopy(result["health"][0])
+        first["after"]["ports"][0]["aer"][counter] = 1
+        result["health"].insert(0, first)
+
+    def build(root):
+        rdma_adapter(root), set_aer(root, "0000:c0:00.0")
+
+    assert found(cards=h100s(1), build=build, change=reboot) == [(status, "aer", "mlx5_0/1")]
 
 
 @pytest.mark.slow

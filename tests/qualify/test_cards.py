@@ -110,3 +110,14 @@ def test_a_debuggers_variable_is_named_without_its_value(judge, monkeypatch, tmp
 def test_a_lost_cards_xid_is_not_held_against_the_card_that_hears_of_it(judge):
     heard = {"afterwards": {0: {"xids": [79], "xids_of": "a lost card"}}}
     assert judge(**one() | heard).having("PASS", name="xid")
+
+
+def test_cards_whose_addresses_are_unread_still_share_the_hosts_links(qualify, run_of):
+    def floor():
+        checks = qualify(run, spec={"rows": []}).having("PASS", name="known-rate")
+        return [check["limit"] for check in checks]
+
+    run = run_of(cards=h100s(4), rows=["host-to-device"])
+    with_addresses = floor()
+    edit(run / "result.json", lambda result: [gpu.pop("pci_address") for gpu in result["machine"]["gpus"]])
+    assert floor() == with_addresses == [pytest.approx(63 / 4 / 4, rel=0.01)]

@@ -203,7 +203,12 @@ def test_the_lines_of_a_killed_row_count_when_the_run_is_resumed(run_of, qualify
     for row, status in (("bf16", "FAIL"), (None, "NOTE")):
         run = run_of(cards=two_cards(), rows=["bf16"], files={"dev/kmsg": kmsg([TIMEOUT])})
         edit(run / "result.json", lambda result, row=row: resume(result, row))
-        assert qualify(run, spec={"rows": ["bf16"]}).having(status, name="xid")
+        said = qualify(run, spec={"rows": ["bf16"]})
+        assert said.having(status, name="xid")
+        in_claims = [
+            one for claim in said.document["claims"] for one in claim["xids"] + claim["kernel_lines"]
+        ]
+        assert [one["during_run"] for one in in_claims] == ([True, True] if row else [])
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.fakes.machines import h100s
+from tests.fakes.machines import edit, h100s
 from tests.qualify.rules import bus, digests, failing, on_bus
 
 ROWS = ["bf16", "checkpoint-read"]
@@ -22,13 +22,19 @@ def test_a_wrong_byte_on_disk_is_not_cleared_by_a_good_run(qualify, run_of):
 
 
 @pytest.mark.slow
-def test_a_slow_disk_in_a_fleet_is_a_finding_about_the_storage(qualify, run_of):
+@pytest.mark.parametrize("name", ["checkpoint-read", "a-users-own-row"])
+def test_a_slow_disk_in_a_fleet_is_a_finding_about_the_storage(qualify, run_of, name):
     slow = {("checkpoint-read", gpu): 0.5 for gpu in (0, 1)}
-    runs = [run_of(cards=h100s(2, 8 * n), host=f"n{n}", rows=ROWS, speed={} if n else slow) for n in range(6)]
-    findings = qualify(*runs, spec={"rows": ROWS}).document["findings"]
-    assert [(one["node"], one["component"]) for one in findings if one["status"] == "FAIL"] == [
+    runs = [run_of(cards=h100s(2, 8 * n), host=f"n{n}", rows=ROWS, speed={} if n else slow) for n in range(5)]
+    for run in runs:
+        (run / "samples/checkpoint-read.a1.json").rename(run / f"samples/{name}.a1.json")
+        (run / "result.json").write_text((run / "result.json").read_text().replace("checkpoint-read", name))
+        edit(run / "result.json", lambda result: result["settings"].update(storage="/data"))
+    verdict = qualify(*runs, spec={"rows": ["bf16", name]}).document
+    assert [(one["node"], one["component"]) for one in verdict["findings"] if one["status"] == "FAIL"] == [
         ("n0", "storage")
     ]
+    assert "--storage /data" in verdict["claims"][0]["retest"]["command"]
 
 
 def test_a_run_on_other_gpus_does_not_clear_the_one_that_it_left_out(qualify, run_of):

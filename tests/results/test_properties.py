@@ -9,7 +9,7 @@ from appliance.downsample import HEAD, MAX_TAIL, Series
 from appliance.hardware.model import Reading
 from appliance.hardware.telemetry import _merged
 from appliance.results.score import total_score
-from appliance.results.statistics import estimate, percentile
+from appliance.results.statistics import estimate, percentiles
 from appliance.results.trace import Sample
 
 
@@ -49,7 +49,7 @@ def test_units_change_the_rate_and_nothing_else():
 def test_percentiles_are_ordered_and_within_the_data():
     for chance in cases(30):
         values = [chance.expovariate(1) for _ in range(chance.randint(200, 400))]
-        found = [min(values), *(percentile(values, percent) for percent in (50, 95, 99)), max(values)]
+        found = [min(values), *percentiles(values, (50, 95, 99)), max(values)]
         assert found == sorted(found)
 
 

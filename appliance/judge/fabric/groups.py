@@ -25,8 +25,7 @@ def suspects(ends: Ends, links: Links, slow: Flags) -> Flags:
 
 def slow_groups(ends: Ends, links: Links, slow: Flags) -> Ints:
     """For each end, the number of its group of suspects that are fast with each other, or -1."""
-    suspect = suspects(ends, links, slow)
-    inner = suspect[links.first] & suspect[links.second] & ~slow
+    inner = links.within(suspects(ends, links, slow)) & ~slow
     label = _joined_nodes(ends, links, inner)
     # A group has the rails on which it showed, and all its nodes' ends on those.
     key = label * (ends.rail.max() + 1) + ends.rail

@@ -70,7 +70,7 @@ def diagnose(ends: Ends, links: Links, slow_share: float = SLOW_SHARE) -> Diagno
     if (wider := 1 - DEVIATIONS * _scatter(found, links)) < slow_share:
         slow_share = max(wider, min(slow_share, MUCH_SLOWER))
         found = _diagnose(ends, links, slow_share, usual_speed)
-    between_sound_ends = found.cleared[links.first] & found.cleared[links.second]
+    between_sound_ends = links.within(found.cleared)
     if between_sound_ends[found.strays].sum() < max(MIN_UNEVEN, UNEVEN * between_sound_ends.sum()):
         return found
     return against_the_median(ends, links, slow_share)
@@ -78,10 +78,7 @@ def diagnose(ends: Ends, links: Links, slow_share: float = SLOW_SHARE) -> Diagno
 
 def _scatter(found: Diagnosis, links: Links) -> float:
     """The deviation of the links that no fault seems to touch, as a share of their usual speed."""
-    sound = (
-        found.cleared[links.first] & found.cleared[links.second] & (links.speed >= MUCH_SLOWER * found.usual)
-    )
-    sound &= ~found.explained
+    sound = links.within(found.cleared) & (links.speed >= MUCH_SLOWER * found.usual) & ~found.explained
     shares = links.speed[sound] / found.usual[sound]
     if len(shares) < MIN_FOR_SCATTER:
         return 0.0
@@ -163,9 +160,7 @@ class _Search:
         self.slow: Flags = links.speed < slow_share * usual
         self.explained = np.zeros(len(hops), bool)
         # A link that its uplinks hold down says nothing of its ends.
-        best = np.zeros(len(ends.node))
-        for side in (links.first, links.second):
-            np.maximum.at(best, side, usual)
+        best = links.highest_at_ends(usual, len(ends.node))
         self.cleared = np.zeros(len(ends.node), bool)
         for side in (links.first, links.second):
             self.cleared[side[~self.slow & (usual >= ALIKE * best[side])]] = True

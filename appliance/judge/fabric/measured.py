@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from appliance.groups import gathered
 from appliance.hardware.adapters import ports_by_gpu
 from appliance.hardware.health import Port
 from appliance.judge.fabric.locate import MUCH_SLOWER, against_the_median, diagnose
@@ -52,15 +53,15 @@ class MeasuredFabric:
         return float(self.by_bandwidth.usual.max())
 
     @cached_property
-    def by_latency(self) -> list[SlowPart]:
-        """The parts that are slow to answer, and not named for their bandwidth. A speed is 1 over the µs."""
+    def slow_parts(self) -> list[SlowPart]:
+        """The parts that lack bandwidth, and then the others that are slow to answer."""
         timed = [(one, other, 1 / link.latency_us) for one, other, link in self.measured if link.latency_us]
         # The host sets much of a latency, so a few links are far quicker than most.
         search = against_the_median if len(self.hosts) > FEW_NODES else diagnose
         parts = search(self.arrays, Links.of(timed), 1 / LATENCY_FACTOR).parts if timed else []
         named = {end for part in self.by_bandwidth.parts for end in part.ends.tolist()}
-        return [
-            part
+        return self.by_bandwidth.parts + [
+            replace(part, of_latency=True)
             for part in parts
             if part.measurements > 1 and part.kind != "group" and named.isdisjoint(part.ends.tolist())
         ]
@@ -68,26 +69,21 @@ class MeasuredFabric:
     @cached_property
     def is_uneven(self) -> bool:
         """Whether some link was much slower in one round than in another, as when routes collide."""
-        speeds: dict[frozenset[int], list[float]] = defaultdict(list)
-        for one, other, link in self.measured:
-            speeds[frozenset((one, other))] += [link.gb_s] if link.gb_s else []
-        return any(min(own) < MUCH_SLOWER * max(own) for own in speeds.values() if own)
+        speeds = gathered(
+            (frozenset((one, other)), link.gb_s) for one, other, link in self.measured if link.gb_s
+        )
+        return any(min(own) < MUCH_SLOWER * max(own) for own in speeds.values())
 
     @cached_property
     def best(self) -> list[float | None]:
         """For each end, its fastest link's speed. None if it has no link."""
-        found = np.full(len(self.ends), -1.0)
-        for side in (self.links.first, self.links.second):
-            np.maximum.at(found, side, self.links.speed)
+        found = self.links.highest_at_ends(self.links.speed, len(self.ends))
         return [None if speed < 0 else speed for speed in found.tolist()]
 
     @cached_property
     def ends_of(self) -> dict[int, list[int]]:
         """By rank, the numbers of a node's ends."""
-        found = defaultdict(list)
-        for number, end in enumerate(self.ends):
-            found[end.node].append(number)
-        return found
+        return gathered((end.node, number) for number, end in enumerate(self.ends))
 
     @cached_property
     def strays_of(self) -> dict[int, list[int]]:
@@ -97,6 +93,10 @@ class MeasuredFabric:
             for node in {self.ends[side[link]].node for side in (self.links.first, self.links.second)}:
                 found[node].append(link)
         return found
+
+    def place_of(self, node: NodeRun) -> int:
+        """The number that a node's ends have as their `node`. In loopback there is only one."""
+        return node.rank if self.row.plan == "nodes" else 0
 
     def hosts_behind(self, part: SlowPart) -> list[str]:
         return [self.hosts[rank] for rank in sorted({self.ends[end].node for end in part.ends})]
@@ -116,9 +116,8 @@ def has_links(row: Row) -> bool:
 
 def fabric_of(row: Row, nodes: Sequence[NodeRun], layout: Layout | None) -> MeasuredFabric:
     """`nodes` are those whose inventories the result has. In loopback that is the row's own node."""
-    in_loopback, known = row.plan != "nodes", {node.rank: node for node in nodes}
-    if in_loopback:
-        known = {0: nodes[0]}
+    in_loopback = row.plan != "nodes"
+    known = {0: nodes[0]} if in_loopback else {node.rank: node for node in nodes}
     ends = _ends(row, known)
     number = {(end.node, end.device): place for place, end in enumerate(ends)}
     measured = [
@@ -151,9 +150,7 @@ def cables_of(end: End, attached: Sequence[Attachment]) -> list[Attachment]:
 def _ends(row: Row, known: dict[int, NodeRun]) -> list[End]:
     used = {(worker.node, worker.device): worker.network for worker in row.devices}
     places = {*used, *(end for link in row.links for end in zip(link.nodes, link.devices, strict=True))}
-    order = defaultdict(list)
-    for node, device in [*used, *sorted(places - used.keys())]:
-        order[node].append(device)
+    order = gathered([*used, *sorted(places - used.keys())])
     ends = []
     for node, devices in sorted(order.items()):
         nearest = None

@@ -60,6 +60,17 @@ class Links:
         np.maximum.at(speed, place, table[:, 2])
         return cls(low[first], high[first], speed, times)
 
+    def highest_at_ends(self, values: Floats, count: int) -> Floats:
+        """For each of `count` ends, the highest of its links' values. -1 if it has no link."""
+        found = np.full(count, -1.0)
+        for side in (self.first, self.second):
+            np.maximum.at(found, side, values)
+        return found
+
+    def within(self, chosen: Flags) -> Flags:
+        """For each link, whether both its ends are among the chosen."""
+        return chosen[self.first] & chosen[self.second]
+
 
 @dataclass(frozen=True)
 class SlowPart:
@@ -70,6 +81,7 @@ class SlowPart:
     measurements: int
     level: int = 0  # of its switches, in the tiers
     one_rail: bool = False  # of a group's uplinks, only those of one rail are slow
+    of_latency: bool = False  # it is slow to answer, and its speeds are 1 over the µs
 
 
 @dataclass(frozen=True)

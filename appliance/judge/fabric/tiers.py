@@ -1,10 +1,10 @@
 """Sorts a layout's switches into levels, and the ends of links into the groups under them."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
+from appliance.groups import gathered
 from appliance.judge.fabric.model import Ints, Tier
 from appliance.words import natural_order
 
@@ -35,28 +35,20 @@ def tiers_of(leaves: Sequence[Collection[str]], cables: Sequence[tuple[str, str]
         labels, group = np.unique(label[own_leaf], return_inverse=True)
         if tiers and len(labels) == len(tiers[-1].switches):
             continue
-        names = defaultdict(list)
-        for name, place in number.items():
-            if depth[name] == level:
-                names[label[place]].append(name)
+        names = gathered((label[place], name) for name, place in number.items() if depth[name] == level)
         tiers.append(Tier(group, [names[one] for one in labels]))
     return tiers
 
 
 def _depths(leaves: set[str], cables: Sequence[tuple[str, str]]) -> dict[str, int]:
     """Each switch's distance from the nearest leaf. One that no leaf reaches is left out."""
-    neighbours = defaultdict(set)
-    for one, other in cables:
-        neighbours[one].add(other)
-        neighbours[other].add(one)
+    neighbours = gathered([*cables, *((other, one) for one, other in cables)])
     depth: dict[str, int] = {}
     front, level = leaves, 0
     while front:
         depth |= dict.fromkeys(front, level)
-        front, level = (
-            {other for name in front for other in neighbours[name] if other not in depth},
-            level + 1,
-        )
+        front = {other for name in front for other in neighbours[name] if other not in depth}
+        level += 1
     return depth
 
 

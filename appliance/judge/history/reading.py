@@ -19,7 +19,7 @@ from appliance.judge.recomputed import read_nodes
 from appliance.judge.rules.judged import JudgedNode
 from appliance.judge.rules.pairs import slow_pairs
 from appliance.judge.spec.model import Spec
-from appliance.judge.verdict.network import seen_from_node_0, with_peers
+from appliance.judge.verdict.network import seen_from_node_0, with_peer_links
 from appliance.judge.verdict.node import judge_node
 from appliance.results.layout import Layout
 from appliance.results.search import UnreadRun, find_runs, read_or_unread
@@ -163,4 +163,4 @@ def _judge_folder(
         nodes[0] = replace(nodes[0], stored=result)
     nodes, chosen = [replace(node, result=result, baseline=baseline) for node in nodes], set(ranks)
     others = [node for node in nodes if node.rank not in chosen]
-    return [with_peers(judge_node(node, spec), others, spec) for node in nodes if node.rank in chosen]
+    return [with_peer_links(judge_node(node, spec), others, spec) for node in nodes if node.rank in chosen]

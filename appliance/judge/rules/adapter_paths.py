@@ -1,12 +1,12 @@
 """Rules on the PCIe path of each RDMA adapter."""
 
-from appliance.hardware.health import Port
+from appliance.hardware.health import Port, Snapshot
 from appliance.hardware.model import PcieHop
 from appliance.hardware.pci import carried_gbit_s
 from appliance.judge.evidence import NodeEvidence
 from appliance.judge.model import Status
 from appliance.judge.rules.gpu_links import aer
-from appliance.judge.rules.port_kinds import is_bare_metal, is_in_use
+from appliance.judge.rules.port_kinds import is_in_use
 from appliance.judge.rules.registry import OURS, Rule, Ruling
 from appliance.judge.rules.remedies import RESEAT_ADAPTER
 from appliance.judge.spec.model import Spec
@@ -34,13 +34,13 @@ def narrow_adapter(node: NodeEvidence, spec: Spec, port: Port) -> Ruling | None:
     if not (carried and is_in_use(port, spec)):
         return None
     where = "its PCIe link"
-    if is_bare_metal(node) and (uplink := _narrow_uplink(node, port)):
+    if not node.machine.is_guest and (uplink := _narrow_uplink(node, port)):
         # A card in two slots has two paths, and each carries its share.
         carried *= _gbit_s(uplink) / _gbit_s(port.pcie_path[-1])
         where = f"the PCIe link above it at {uplink.address}, Gen{uplink.generation} x{uplink.width},"
     if carried >= rate:
         return Ruling("PASS", f"{port.name}'s PCIe path carries its line rate", port=port.name)
-    status: Status = "FAIL" if is_bare_metal(node) else "NOTE"
+    status: Status = "NOTE" if node.machine.is_guest else "FAIL"
     message = f"{port.name} runs at {rate:g} Gbit/s, and {where} carries {carried:.0f}"
     return Ruling(
         status, message, narrow_adapter.remedy, port=port.name, measured=carried, limit=rate, action="cabling"
@@ -63,14 +63,15 @@ def _gbit_s(hop: PcieHop) -> float:
 
 @aer.also("port", "snapshot")
 def adapter_aer(node: NodeEvidence, spec: Spec, port: Port) -> Ruling | None:
-    if not (port.aer and is_in_use(port, spec)):
+    if not is_in_use(port, spec):
         return None
-    earlier = next((one.aer for one in node.health[-1].before.ports if one.name == port.name), port.aer)
-    uncorrectable = port.aer.get("uncorrectable", 0) + port.aer.get("uncorrectable_above", 0)
+    pairs = [(_aer_in(one.before, port), _aer_in(one.after, port)) for one in node.health]
+    read = (counts for pair in pairs for counts in pair)  # a reboot between two segments clears them
+    uncorrectable = max(one.get("uncorrectable", 0) + one.get("uncorrectable_above", 0) for one in read)
     rise = sum(
-        port.aer[key] - earlier[key]
-        for key in ("corrected", "corrected_above")
-        if key in earlier and key in port.aer
+        max(0, after[key] - before[key])
+        for before, after in pairs
+        for key in before.keys() & after.keys() & {"corrected", "corrected_above"}
     )
     if uncorrectable:
         message = f"{counted(uncorrectable, 'uncorrectable PCIe error')} on {port.name}'s path since boot"
@@ -78,4 +79,9 @@ def adapter_aer(node: NodeEvidence, spec: Spec, port: Port) -> Ruling | None:
     if rise > 0:
         message = f"{counted(rise, 'corrected PCIe error')} on {port.name}'s path during the run"
         return Ruling("NOTE", message, RESEAT_ADAPTER, port=port.name, measured=rise, action="cabling")
-    return Ruling("PASS", f"no PCIe error on {port.name}'s path", port=port.name, measured=0, limit=0)
+    message = f"no PCIe error on {port.name}'s path"
+    return Ruling("PASS", message, port=port.name, measured=0, limit=0) if port.aer else None
+
+
+def _aer_in(snapshot: Snapshot | None, port: Port) -> dict[str, int]:
+    return next((one.aer for one in (snapshot.ports if snapshot else ()) if one.name == port.name), {})

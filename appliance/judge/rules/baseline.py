@@ -8,7 +8,6 @@ from appliance.judge.evidence import Baseline, NodeEvidence
 from appliance.judge.model import amount
 from appliance.judge.rules.limits import MeasuredRate, held_to, not_established, rate_rule, rates
 from appliance.judge.rules.registry import RetestPlan, Ruling
-from appliance.judge.rules.remedies import SLOW_STORAGE
 from appliance.judge.spec.model import BASELINE_TOLERANCE_PCT, Spec
 from appliance.results.model import Row
 from appliance.words import some
@@ -31,7 +30,7 @@ def reference_rate(node: NodeEvidence, row: Row) -> MeasuredRate | None:
     return found[len(found) // 2] if found and not standard.measures_hardware(row) else None
 
 
-@rate_rule("baseline", storage_remedy=SLOW_STORAGE, retest=RetestPlan(None, limit_as="minimum"))
+@rate_rule("baseline", retest=RetestPlan(None, limit_as="minimum"))
 def against_baseline(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     """FAIL if a GPU is more than 10% below the slowest GPU of `--baseline`."""
     if (baseline := node.baseline) is None:

@@ -1,6 +1,7 @@
 """Why a GPU, or a job over several, was slow."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from statistics import median
 
 from appliance.hardware.model import SLOWDOWN_REASONS, Device, Telemetry
@@ -16,6 +17,7 @@ HEAT = ("sw_thermal", "hw_thermal")
 LOW_CLOCK = 0.95  # of the other GPUs'
 VERY_LOW_CLOCK = 0.4  # of its own maximum
 HOTTER_C = 10
+NOT_READ = Telemetry()
 
 
 def is_locked(seen: Telemetry) -> bool:
@@ -45,12 +47,11 @@ def cause_of(node: NodeEvidence, row: Row, gpu: Device | None) -> Cause | None:
 def _causes(node: NodeEvidence, row: Row, gpu: Device) -> Iterator[Cause]:
     """The likeliest first, from the telemetry of this row's timed window, set against the other GPUs'."""
     windows = [(worker.device, worker.telemetry) for worker in node.workers(row) if worker.telemetry]
-    own = next((seen for index, seen in windows if index == gpu.index), Telemetry())
+    own = next((seen for index, seen in windows if index == gpu.index), NOT_READ)
+    peers = [seen for index, seen in windows if index != gpu.index]
 
     def others(field: str) -> float | None:
-        values = [
-            getattr(seen, field) for index, seen in windows if index != gpu.index and getattr(seen, field)
-        ]
+        values = list(filter(None, map(attrgetter(field), peers)))
         return median(values) if values else None
 
     reasons, clock, usual_clock = own.throttle_reasons or [], own.mean_clock_mhz, others("mean_clock_mhz")
@@ -74,7 +75,7 @@ def _causes(node: NodeEvidence, row: Row, gpu: Device) -> Iterator[Cause]:
     link = Cause(f"a narrow link: PCIe Gen{own.pcie_generation or '?'} x{own.pcie_width or '?'}", "cabling")
     if narrow and (standard.is_host_bound(row) or row.plan != "each"):
         yield link
-    states = [state for before, after, _ in node.snapshots(gpu) for state in (before, after)]
+    states = [state for pair in node.snapshots(gpu) for state in pair]
     limit_w = min((one.power_limit_w for one in states if one.power_limit_w is not None), default=0)
     default_w = max((one.default_power_limit_w or 0 for one in states), default=0)
     if 0 < limit_w < POWER_SLACK * default_w:

@@ -59,10 +59,8 @@ def low_clock(one: GpuReadings) -> Ruling:
 )
 def application_clock(one: GpuReadings) -> Ruling | None:
     """FAIL if the application clock is set below the card's default."""
-    clock, default = (
-        min(one.seen("application_clock_mhz"), default=None),
-        one.last("default_application_clock_mhz"),
-    )
+    clock = min(one.seen("application_clock_mhz"), default=None)
+    default = one.last("default_application_clock_mhz")
     if not (clock and default):
         return None
     message = f"its application clock is {clock} MHz, and its default {default} MHz"

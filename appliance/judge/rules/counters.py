@@ -30,6 +30,7 @@ SOLD_AS_NEW = "A card that is sold as new should have none."
     "snapshot",
     REPLACE,
     source=DCGM,
+    spec_keys=("gpus.max_lifetime_ecc_errors",),
     fault="permanent",
     retest=RetestPlan("memory-test", ClaimEvidence.rows_with_xids),
 )
@@ -40,7 +41,7 @@ def ecc(one: GpuReadings) -> Ruling:
     lifetime = one.seen("ecc_uncorrected_lifetime")
     rises = [one.rise("ecc_uncorrected"), one.rise("ecc_uncorrected_lifetime")]
     new = max([*(rise or 0 for rise in rises), lifetime[-1] - lifetime[0] if lifetime else 0])
-    since_loading = max(one.seen("ecc_uncorrected"), default=0)
+    since_loading = one.highest("ecc_uncorrected")
     if count := new or since_loading:
         when = "during the run" if new else "since the driver was loaded"
         return one.says("FAIL", f"{counted(count, 'uncorrectable ECC error')} {when}", None, count, 0)
@@ -68,6 +69,7 @@ def ecc(one: GpuReadings) -> Ruling:
     "snapshot",
     REPLACE,
     source="Azure's node checks; the million is ours",
+    spec_keys=("gpus.max_corrected_ecc_errors",),
     retest=RetestPlan("memory-test"),
 )
 def ecc_corrected(one: GpuReadings) -> Ruling | None:
@@ -101,13 +103,21 @@ def _always_has_ecc(gpu: Device) -> bool:
     return gpu.kind != "cpu" and is_datacentre(gpu) and not is_virtual_function(gpu)
 
 
-@Rule("remapping", "gpu", "snapshot", REPLACE, source=DCGM, fault="permanent")
+@Rule(
+    "remapping",
+    "gpu",
+    "snapshot",
+    REPLACE,
+    source=DCGM,
+    spec_keys=("gpus.max_remapped_rows",),
+    fault="permanent",
+)
 def remapping(one: GpuReadings) -> Ruling:
     """FAIL if a row remap or page retirement is pending or has failed. A GPU also fails with 512 remapped
     rows, with more than `gpus.max_remapped_rows`, or on NVIDIA with 63 retired pages. Fewer are a NOTE.
     """
     ordered = one.order.max_remapped_rows
-    rows, pages = (max(one.seen(field), default=0) for field in ("remapped_rows", "retired_pages"))
+    rows, pages = one.highest("remapped_rows"), one.highest("retired_pages")
     out_of_use = f"{rows or pages} bad rows or pages of memory are out of use"
     if any(one.seen("repair_failed")):
         return one.says("FAIL", "bad memory could not be taken out of use")
@@ -137,6 +147,7 @@ def remapping(one: GpuReadings) -> Ruling:
     "Restore the default, or put the agreed limit under gpus.min_power_limit_w in the spec.",
     "configure",
     source=OURS,
+    spec_keys=("gpus.min_power_limit_w",),
 )
 def power_limit(one: GpuReadings) -> Ruling:
     """FAIL if the power limit is below the card's default. A GH200 may have 700 W."""
@@ -160,8 +171,8 @@ def other_process(one: GpuReadings) -> Ruling:
     """
     # A container cannot list the processes that hold the memory.
     gpu = one.gpu
-    used_mib = max((before.memory_used_mib or 0 for before, _, _ in one.snapshots), default=0)
-    if all(before.memory_used_mib is None for before, _, _ in one.snapshots):
+    read = (before.memory_used_mib for before, _ in one.snapshots)
+    if (used_mib := max((mib for mib in read if mib is not None), default=None)) is None:
         return one.says("NOT_CHECKED", UNREAD)
     if used_mib <= IDLE_MIB:
         return one.says("PASS", "its memory was free before the run", None, used_mib, IDLE_MIB)

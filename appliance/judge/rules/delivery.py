@@ -2,23 +2,22 @@
 
 from collections.abc import Iterator
 
+from appliance.groups import group_by
 from appliance.hostlist import is_host, short_name
+from appliance.judge.identity import BOARD_SERIALS
 from appliance.judge.model import Status
 from appliance.judge.rules.judged import JudgedFleet, JudgedNode
-from appliance.judge.rules.registry import SPEC, RetestPlan, Rule, Ruling
+from appliance.judge.rules.registry import SPEC, Rule, Ruling
 from appliance.words import counted, some
 
-PARTS_OF_A_CHASSIS = ("system_serial", "chassis_serial", "motherboard_serial")
 ASK = "Ask the vendor for the listed part, or for a corrected packing list."
 
 
 def missing_hosts(fleet: JudgedFleet) -> list[str]:
     """The spec's hosts from which there is no run."""
-    present: dict[str, list[str]] = {}
-    for name in (node.hostname for node in fleet.nodes.values() if node.hostname):
-        present.setdefault(short_name(name), []).append(name)
+    present = group_by((node.hostname for node in fleet.nodes.values() if node.hostname), short_name)
     wanted = fleet.spec.hosts or ()
-    return [one for one in wanted if not any(is_host(name, one) for name in present.get(short_name(one), ()))]
+    return [one for one in wanted if not any(is_host(name, one) for name in present[short_name(one)])]
 
 
 def _of_a_part(fleet: JudgedFleet) -> Status:
@@ -47,7 +46,7 @@ def _all(names: list[str]) -> str:
     return ", ".join(names) if len(names) <= 100 else some(names)
 
 
-@Rule("serials", "fleet", "snapshot", ASK, source=SPEC, retest=RetestPlan(None, spec_key="serials"))
+@Rule("serials", "fleet", "snapshot", ASK, source=SPEC, spec_keys=("serials",))
 def serials(fleet: JudgedFleet) -> Iterator[Ruling]:
     """FAIL if one of the spec's `serials` is in no node, or if a card or a chassis is not on that list while
     others are. A NOTE for a card that took the place of a listed one. INCONCLUSIVE if serials are unread.
@@ -92,7 +91,7 @@ def serials(fleet: JudgedFleet) -> Iterator[Ruling]:
 
 
 def _chassis(node: JudgedNode) -> set[str]:
-    return {serial.casefold() for part in PARTS_OF_A_CHASSIS if (serial := getattr(node.board, part))}
+    return {serial.casefold() for part in BOARD_SERIALS if (serial := getattr(node.board, part))}
 
 
 def _listed_before(serial: str, fleet: JudgedFleet, listed: dict[str, str]) -> str | None:

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from appliance.groups import unique
 from appliance.hardware.model import Device
 from appliance.judge import standard
 from appliance.judge.claim_evidence import ClaimEvidence
@@ -24,7 +25,7 @@ WHOLE_NODE = (
 )
 
 
-class Answer(NamedTuple):
+class GpuAnswer(NamedTuple):
     """What one GPU computed in one launch of a row."""
 
     row: str
@@ -33,7 +34,7 @@ class Answer(NamedTuple):
     digest: str | None  # None if no two of its repeats were alike
 
 
-def answers_of(node: NodeEvidence) -> list[Answer]:
+def answers_of(node: NodeEvidence) -> list[GpuAnswer]:
     """The digests of every attempt, so that a later good one clears nothing."""
     software = node.result.software
     versions = repr(
@@ -47,16 +48,11 @@ def answers_of(node: NodeEvidence) -> list[Answer]:
                 gpu, values = node.device(worker.device), worker.digests.values
                 model = node.machine.cpu.model if node.on_cpu else gpu.model
                 card = model, gpu.pci_id, gpu.architecture, gpu.partition, gpu.driver
-                peers = (
-                    row.name,
-                    done,
-                    card,
-                    tuple(sorted(worker.digests.setup.items())),
-                    tuple(sorted(values)),
-                )
+                setup = tuple(sorted(worker.digests.setup.items()))
+                peers = row.name, done, card, setup, tuple(sorted(values))
                 each = [values[name] for name in sorted(values)]
                 found.append(
-                    Answer(row.name, peers, gpu, " ".join(filter(None, each)) if all(each) else None)
+                    GpuAnswer(row.name, peers, gpu, " ".join(filter(None, each)) if all(each) else None)
                 )
     return found
 
@@ -90,14 +86,14 @@ def digests(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     yield from _vote([answers_of(node)])[0]
 
 
-def digest_checks(nodes: Sequence[Sequence[Answer]]) -> list[list[Check]]:
+def digest_checks(nodes: Sequence[Sequence[GpuAnswer]]) -> list[list[Check]]:
     """For each node, the checks from a vote among the GPUs of all of them."""
     return [[digests.check(ruling) for ruling in own] for own in _vote(nodes)]
 
 
-def _vote(nodes: Sequence[Sequence[Answer]]) -> list[list[Ruling]]:
+def _vote(nodes: Sequence[Sequence[GpuAnswer]]) -> list[list[Ruling]]:
     """The rulings for each node. Every GPU has one vote for each digest that it gave."""
-    groups: dict[object, dict[int, list[Answer]]] = defaultdict(lambda: defaultdict(list))
+    groups: dict[object, dict[int, list[GpuAnswer]]] = defaultdict(lambda: defaultdict(list))
     for place, answers in enumerate(nodes):
         for answer in dict.fromkeys(answers):
             groups[answer.peers][place].append(answer)
@@ -123,7 +119,9 @@ def _usual(votes: Counter[str | None]) -> str | None:
     return digest if count > rest[0][1] and 2 * count > votes.total() - 1 else None
 
 
-def _odd_ones(answers: Sequence[Answer], votes: Counter[str | None], usual: str | None) -> Iterator[Ruling]:
+def _odd_ones(
+    answers: Sequence[GpuAnswer], votes: Counter[str | None], usual: str | None
+) -> Iterator[Ruling]:
     """The rulings on those of one node's answers that are not the usual one."""
     alike = len(answers) > 1 and len({answer.digest for answer in answers}) == 1
     for row, _, gpu, digest in answers:
@@ -147,9 +145,9 @@ def _odd_ones(answers: Sequence[Answer], votes: Counter[str | None], usual: str 
             yield Ruling("INCONCLUSIVE", f"{what}; {why}", MORE_GPUS, on=gpu, row=row, measured=digest)
 
 
-def _summary(answers: Sequence[Answer], compared_rows: Sequence[str]) -> Ruling:
+def _summary(answers: Sequence[GpuAnswer], compared_rows: Sequence[str]) -> Ruling:
     if compared_rows:
-        rows = some(list(dict.fromkeys(compared_rows)))
+        rows = some(unique(compared_rows))
         return Ruling("PASS", f"GPUs of one model and software gave the same bits in {rows}")
     why = "no other GPU of this model ran the same software" if answers else "no row has digests"
     return Ruling("NOT_CHECKED", why)

@@ -4,21 +4,22 @@ from collections.abc import Container, Iterator, Sequence
 from importlib import import_module
 from itertools import groupby
 
+from appliance.judge import standard
 from appliance.judge.evidence import NodeEvidence
-from appliance.judge.model import Check
-from appliance.judge.rules.host_memory import of_host
-from appliance.judge.rules.readings import readings_of
+from appliance.judge.model import Check, Component
+from appliance.judge.rules.readings import GpuReadings
 from appliance.judge.rules.registry import FUNCTIONS as FUNCTIONS
 from appliance.judge.rules.registry import RULES as RULES
 from appliance.judge.rules.registry import RuleFunction, Ruling, Scope
-from appliance.judge.rules.storage import of_storage
+from appliance.judge.rules.remedies import CORRUPT_PART, SLOW_PART
+from appliance.judge.rules.run import wrong_result
 from appliance.judge.spec.model import Spec
 
 # The files of rules, in the order in which a verdict lists their checks.
 FILES = (
-    *("run", "order", "layout", "rates", "soaks", "power", "digests", "floors", "pace", "series", "baseline"),
+    *("run", "order", "layout", "rates", "soaks", "digests", "floors", "pace", "series", "baseline"),
     *("presence", "counters", "flags", "xids", "kernel_log", "gpu_links", "load", "slot", "clocks"),
-    *("ports", "adapter_paths", "network", "pairs", "fabric", "host", "host_memory", "storage", "unchecked"),
+    *("ports", "adapter_paths", "network", "pairs", "fabric", "host", "unchecked"),
     *("reruns", "node_count", "delivery", "outliers", "fleet", "switches"),
 )
 MODULES = [import_module(f"{__package__}.{name}").__name__ for name in FILES]
@@ -31,11 +32,11 @@ def node_checks(
     kind = node.result.settings.device
     subjects: dict[Scope, Sequence[tuple[str | None, tuple[object, ...]]]] = {
         "node": [(kind, (node, spec))],
-        "gpu": [(gpu.kind, (readings_of(node, gpu, spec.gpus),)) for gpu in node.devices],
+        "gpu": [(gpu.kind, (GpuReadings(node, gpu, spec.gpus),)) for gpu in node.devices],
         "port": [(kind, (node, spec, port)) for port in node.ports or ()],
     }
-    usable = [one for one in in_order() if one.needs in node.has and (one.rule.remedy or not only_failures)]
-    usable = [one for one in usable if one.rule.name in only]
+    wanted = (one for one in in_order() if one.needs in node.has and one.rule.name in only)
+    usable = (one for one in wanted if one.rule.remedy or not only_failures)
     checks = []
     for (_, scope), group in groupby(usable, lambda one: (one.apply.__module__, one.scope)):
         functions = list(group)
@@ -46,18 +47,27 @@ def node_checks(
                 for ruling in _rulings(function, arguments, vendor)
                 if ruling.status == "FAIL" or not only_failures
             ]
-    on_storage = {name for name, row in node.rows.items() if row.on_storage}
-    on_host = {name for name, row in node.rows.items() if row.host_only}
-    checks = [of_host(one) if one.row in on_host else one for one in checks]
-    return [of_storage(one) if one.row in on_storage else one for one in checks]
+    parts = {name: part for name, row in node.rows.items() if (part := standard.part_without_gpu(row))}
+    return [_off_the_gpus(one, parts[one.row]) if one.row in parts else one for one in checks]
 
 
 def checks_in_scope(scope: Scope, *arguments: object) -> list[Check]:
     """The checks of the scope "fleet". The history applies those of "rerun" itself."""
     functions = [one for one in in_order() if one.scope == scope]
     checks = (one.rule.check(ruling) for one in functions for ruling in _rulings(one, arguments))
-    checks = (of_host(one) if one.row and one.component == "host" else one for one in checks)
-    return [of_storage(one) if one.row and one.component == "storage" else one for one in checks]
+    return [
+        _off_the_gpus(one, one.component) if one.row and one.component in SLOW_PART else one for one in checks
+    ]
+
+
+def _off_the_gpus(one: Check, part: Component) -> Check:
+    """A check of a row that uses no GPU, pointed at the storage or the host that the row measures."""
+    changes: dict[str, object] = dict.fromkeys(("gpu", "suspect", "cause", "detail"))
+    if one.status == "FAIL" and RULES[one.name].limits_rate:
+        changes["next_step"], changes["action"] = SLOW_PART[part]
+    elif one.status == "FAIL" and one.name == wrong_result.name:
+        changes["next_step"] = CORRUPT_PART[part]
+    return one.model_copy(update=changes | {"message": one.text, "component": part})
 
 
 def in_order() -> list[RuleFunction]:

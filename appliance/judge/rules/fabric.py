@@ -29,10 +29,10 @@ def fabrics(node: NodeEvidence) -> list[MeasuredFabric]:
     return [one for one in node.fabrics if not standard.is_toy(one.row)]
 
 
-def how_slow(fabric: MeasuredFabric, part: SlowPart, *, latency: bool) -> Ruling:
+def how_slow(fabric: MeasuredFabric, part: SlowPart) -> Ruling:
     """A FAIL whose message ends a sentence about the part's links."""
     name = fabric.row.name
-    if latency:
+    if part.of_latency:
         figures = f"{amount(1 / part.speed)} µs in {name}, against {amount(1 / part.usual)} for like links"
         return Ruling("FAIL", f"have a latency of {figures}", row=name)
     if part.speed:
@@ -43,16 +43,10 @@ def how_slow(fabric: MeasuredFabric, part: SlowPart, *, latency: bool) -> Ruling
     return Ruling("FAIL", message, row=name, measured=part.speed, limit=SLOW_SHARE * part.usual)
 
 
-def slow_parts(fabric: MeasuredFabric) -> Iterator[tuple[SlowPart, Ruling]]:
-    for parts, latency in ((fabric.by_bandwidth.parts, False), (fabric.by_latency, True)):
-        yield from ((part, how_slow(fabric, part, latency=latency)) for part in parts)
-
-
 @slow_pairs.also("node", "load")
 def slow_ends(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     for fabric in fabrics(node):
-        row = fabric.row
-        rank = node.rank if row.plan == "nodes" else 0
+        row, rank = fabric.row, fabric.place_of(node)
         own = fabric.ends_of.get(rank, [])
         if own and row.plan != "nodes" and row.transports == ["NET/Socket"]:
             yield Ruling("NOT_CHECKED", f"{row.name} went over TCP, and through no adapter", row=row.name)
@@ -63,11 +57,9 @@ def slow_ends(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
 
 def _own_parts(node: NodeEvidence, fabric: MeasuredFabric, own: list[int]) -> Iterator[Ruling]:
     in_loopback = fabric.row.plan != "nodes"
-    for parts, latency in ((fabric.by_bandwidth.parts, False), (fabric.by_latency, True)):
-        for part in parts:
-            if part.ends[0] in own and (in_loopback or part.kind in ("port", "node")):
-                ends = [fabric.ends[end] for end in part.ends]
-                yield _on_ends(node, fabric, ends, how_slow(fabric, part, latency=latency))
+    for part in fabric.slow_parts:
+        if part.ends[0] in own and (in_loopback or part.kind in ("port", "node")):
+            yield _on_ends(node, fabric, [fabric.ends[end] for end in part.ends], how_slow(fabric, part))
 
 
 def _on_ends(node: NodeEvidence, fabric: MeasuredFabric, ends: list[End], slow: Ruling) -> Ruling:
@@ -134,7 +126,7 @@ def _passed(node: NodeEvidence, fabric: MeasuredFabric, own: list[int]) -> Itera
     name, best = fabric.row.name, [fabric.best[end] for end in own]
     if None in best and _component(fabric) == "links":
         yield Ruling("NOT_APPLICABLE", f"NVLink joins it to no other node in {name}", row=name)
-    elif None in best or not all(best):
+    elif not all(best):
         why = fabric.failure_of(own) or "its partners dropped out"
         yield Ruling(
             "INCONCLUSIVE", f"{name} did not measure all its links: {why}", "Run it again.", row=name

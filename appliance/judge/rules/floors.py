@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from appliance.catalog.model import Size
-from appliance.errors import UsageError
 from appliance.hardware.model import Device
 from appliance.judge import standard
 from appliance.judge.evidence import NodeEvidence
@@ -13,16 +12,15 @@ from appliance.judge.rules.card_floors import BURN_SHARE, Floor, gpu_floor
 from appliance.judge.rules.limits import MeasuredRate, held_to, rate_rule, rates
 from appliance.judge.rules.link_floors import collective_floor, host_copy_floor
 from appliance.judge.rules.registry import Ruling
-from appliance.judge.spec.impossible import refuse_impossible_minimums
+from appliance.judge.spec.impossible import WRONG_UNIT, refuse_impossible_minimums, refuse_wrong_unit
 from appliance.judge.spec.model import Spec
 from appliance.results.model import Row
 
-WRONG_UNIT = 0.1  # a minimum below this share of the known rate
 
-
-def check_minimums(spec: Spec, gpus: Sequence[Device]) -> None:
-    """Refuses a minimum in the wrong unit, which would pass any machine."""
-    for name in spec.minimum:
+def check_before_running(spec: Spec, gpus: Sequence[Device], size: Size) -> None:
+    """Refuses a minimum that no machine could meet, or one in the wrong unit, which would pass any."""
+    refuse_impossible_minimums(spec, gpus)
+    for name in spec.minimum if size == "full" and not spec.accept_trial else ():
         floors = [gpu_floor(gpu, name) for gpu in gpus]
         floor = min(filter(None, floors), key=lambda one: one.known, default=None)
         # A job's figure is known only for a whole board.
@@ -33,20 +31,6 @@ def check_minimums(spec: Spec, gpus: Sequence[Device]) -> None:
 def _refuse_far_below(spec: Spec, name: str, floor: Floor) -> None:
     if floor.fail > WRONG_UNIT * floor.known:  # else a healthy rate may itself be that low
         refuse_wrong_unit(spec, name, floor.known, floor.what)
-
-
-def refuse_wrong_unit(spec: Spec, name: str, known: float, what: str) -> None:
-    if spec.minimum.get(name, known) < WRONG_UNIT * known:
-        raise UsageError(
-            f"The spec's minimum for {name} is {spec.minimum[name]:g}, less than a tenth of the "
-            f"{amount(known)} {what}. Give it in the row's unit, {standard.catalog().entries[name].unit}."
-        )
-
-
-def check_before_running(spec: Spec, gpus: Sequence[Device], size: Size) -> None:
-    refuse_impossible_minimums(spec, gpus)
-    if size == "full" and not spec.accept_trial:
-        check_minimums(spec, gpus)
 
 
 @rate_rule("known-rate", source="see [Floors](#floors)")

@@ -29,7 +29,7 @@ def pcie_replays(one: GpuReadings) -> Ruling:
         return one.unread("its PCIe replays", expected=expected)
     lane_gt_s = GT_S.get(one.gpu.max_pcie_generation or 0, max(GT_S.values()))
     per_minute = math.ceil(lane_gt_s * REPLAYS_PER_MINUTE * (one.gpu.max_pcie_width or 16))
-    limit = max(REPLAYS_IN_A_TEST, math.ceil(per_minute * one.seconds / 60))
+    limit = max(REPLAYS_IN_A_TEST, math.ceil(per_minute * one.node.watched_s / 60))
     message = f"{rise:,.0f} PCIe replays during the run"
     if rise > limit:
         return one.says("FAIL", f"{message}, where {limit:,} are allowed", None, rise, limit)
@@ -71,7 +71,15 @@ def _rate_speaks_for_links(one: GpuReadings) -> bool:
     return hidden and whole_board and any(row == "all-reduce" for row, _ in one.windows)
 
 
-@Rule("nvlink", "gpu", "snapshot", LINKS, "cabling", source="DCGM, and the table of cards")
+@Rule(
+    "nvlink",
+    "gpu",
+    "snapshot",
+    LINKS,
+    "cabling",
+    source="DCGM, and the table of cards",
+    spec_keys=("gpus.min_nvlinks",),
+)
 def nvlink(one: GpuReadings) -> Ruling | None:
     """FAIL if a link went down during the run. With two or more SXM cards, any link that is down fails. A
     bridged card fails if it has fewer links than the others. Only a NOTE if some links are up on a lone GPU,
@@ -84,23 +92,18 @@ def nvlink(one: GpuReadings) -> Ruling | None:
         return at_least("active NVLinks", up, one.order.min_nvlinks, one.gpu)
     if one.gpu.kind != "cuda":
         return None
-    full = board_links(one.gpu) if one.order.min_nvlinks is None else None
+    is_due = one.order.min_nvlinks is None  # a spec's 0 asks for none
+    full = board_links(one.gpu) if is_due else None
     if up is None:
         expected = bool(full) and _whole_cards(one) > 1 and not _rate_speaks_for_links(one)
         return one.unread("its NVLinks", expected=expected)
     if full and up < full:
         return _short_on_a_board(one, up, full)
-    if (
-        not up
-        and form_of(one.gpu) == "sxm"
-        and one.order.min_nvlinks is None
-        and _whole_cards(one) > 1
-        and not is_virtual(one.gpu)
-    ):
+    if not up and is_due and form_of(one.gpu) == "sxm" and _whole_cards(one) > 1 and not is_virtual(one.gpu):
         return one.says("FAIL", "none of its NVLinks is active", None, 0)
     peers = sorted(other.last("links_up") or 0 for other in one.same_model)
     usual = peers[len(peers) // 2]
-    if up < usual and one.order.min_nvlinks is None and (up or not is_virtual(one.gpu)):
+    if up < usual and is_due and (up or not is_virtual(one.gpu)):
         # Bridges join cards in pairs: an odd card is left alone, and so may be half of them.
         unpaired = is_in_a_slot(one.gpu) or len(peers) % 2 == 1 or 2 * peers.count(0) >= len(peers) > 2
         message = f"{up} NVLinks are active, and {usual} on the others"
@@ -140,7 +143,7 @@ def xgmi(one: GpuReadings) -> Ruling | None:
     up, full = one.last("links_up"), board_links(one.gpu)
     if _went_down(one):
         return one.says("FAIL", "an xGMI link went down during the run")
-    if narrow := max(one.seen("narrow_links"), default=0):
+    if narrow := one.highest("narrow_links"):
         return one.says("FAIL", f"it has {counted(narrow, 'narrow xGMI link')}", None, narrow, 0)
     if is_virtual(one.gpu):
         return one.says("NOT_APPLICABLE", "it reports no xGMI link")
@@ -192,8 +195,8 @@ def link_errors(one: GpuReadings) -> Ruling:
     fatal, replays, crc, corrected = (
         one.rise("link_errors", kind) for kind in ("fatal", "replay", "crc", "corrected")
     )
-    most_crc = MAX_LINK_CRC_PER_S * max(one.seconds, 1)
-    most_replays = max(FEW_LINK_REPLAYS, math.ceil(LINK_REPLAYS_PER_MINUTE * one.seconds / 60))
+    most_crc = MAX_LINK_CRC_PER_S * max(one.node.watched_s, 1)
+    most_replays = max(FEW_LINK_REPLAYS, math.ceil(LINK_REPLAYS_PER_MINUTE * one.node.watched_s / 60))
     if fatal:
         return one.says("FAIL", f"{counted(fatal, 'uncorrected error')} {where}", None, fatal, 0)
     if crc and crc > most_crc:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from appliance.hardware.model import Device
 from appliance.judge.claim_evidence import ClaimEvidence
 from appliance.judge.identity import Sighting
-from appliance.judge.model import Check, Fault, LinkMap, PowerReached
-from appliance.judge.rules.digests import Answer
+from appliance.judge.model import Check, Component, Fault, LinkMap, PowerReached
+from appliance.judge.rules.digests import GpuAnswer
 from appliance.judge.rules.pace import Exemption
 from appliance.judge.rules.registry import Cause
 from appliance.judge.spec.model import Spec
@@ -30,7 +30,8 @@ class Point(NamedTuple):
     perf: float
     high: float  # the top of its interval
     on_host: bool  # the host set its pace
-    cause: Cause | None
+    component: Component | None  # if the row uses no GPU
+    cause: Cause | None = None
     exemption: Exemption | None = None  # if the GPU waited for the host
 
 
@@ -70,15 +71,13 @@ class JudgedNode(Sighting):
     stated_rates: list[float]  # of its own rows, as the result has them
     checks: list[Check]
     passed: frozenset[str]  # the rules that have a PASS or a NOTE
-    unchecked: frozenset[
-        tuple[str, int]
-    ]  # each rule that could not be applied to a GPU, with the GPU's index
+    unchecked: frozenset[tuple[str, int]]  # each rule that could not be applied to a GPU, with its index
     fatal_burns: list[str]  # those in which it was killed, unless it is still running
     points: list[Point]
     joined_others: bool  # in a job between nodes
     claim_evidence: ClaimEvidence
     power: list[PowerReached]
-    answers: list[Answer]
+    answers: list[GpuAnswer]
     network: JudgedNetwork | None = None  # if its result has all the links of a run
     has_only_own_links: bool = False  # node 0's result, which has all of them, was not given
     # These are set once the machines have been told apart.

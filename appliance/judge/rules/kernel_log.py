@@ -1,24 +1,24 @@
 """Rules on the kernel log's lines about GPUs, NVSwitches, adapters and PCIe. `xid` has the Xids."""
 
 from collections.abc import Iterator
-from itertools import groupby
 
+from appliance.groups import group_by
 from appliance.hardware.health import Port
 from appliance.hardware.kernel_faults import FAULTS
 from appliance.hardware.model import Device
 from appliance.judge.evidence import NodeEvidence
+from appliance.judge.identity import is_same_slot
 from appliance.judge.model import Action
 from appliance.judge.rules.logged import (
     IN_DMESG,
     SOURCE,
     LoggedEvent,
     events_of,
-    is_same_slot,
     logs_of,
     retest_with,
     ruling_on,
 )
-from appliance.judge.rules.port_kinds import is_bare_metal, is_in_use
+from appliance.judge.rules.port_kinds import is_in_use
 from appliance.judge.rules.readings import GpuReadings
 from appliance.judge.rules.registry import GPUS, NVIDIA, Rule, Ruling
 from appliance.judge.rules.remedies import ADAPTER_STEPS, COOLING, GPU_STEPS, RESEAT_ADAPTER, RESET
@@ -64,9 +64,7 @@ def gpu_log(one: GpuReadings) -> Ruling | None:
     """
     if not any(logs_of(one.node)):
         return None
-    bridges = next(
-        (gpu.bridges for gpu in one.node.machine.bus_gpus or () if gpu.address == one.gpu.pci_address), ()
-    )
+    bridges = on_bus.bridges if (on_bus := one.node.machine.on_bus(one.gpu)) else ()
     events = [
         event
         for event in events_of(one.node)
@@ -157,7 +155,7 @@ def adapter_log(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     for address, own in _by_address(unlisted):
         if found := ruling_on(node, own, ADAPTER_STEPS, f"the adapter at {address or 'an unknown address'}"):
             # A dead adapter leaves the list of ports. So does one that a cloud takes from its guest.
-            counts = is_bare_metal(node) and (found.action == "reboot" or None in known)
+            counts = not node.machine.is_guest and (found.action == "reboot" or None in known)
             yield found._replace(status=found.status if counts else "NOTE")
             is_clean = False
     if is_clean and any(known) and any(logs_of(node)):
@@ -171,7 +169,4 @@ def _is_on_path(event: LoggedEvent, port: Port) -> bool:
 
 
 def _by_address(events: list[LoggedEvent]) -> list[tuple[str, list[LoggedEvent]]]:
-    def address(event: LoggedEvent) -> str:
-        return event.address or ""
-
-    return [(key, list(group)) for key, group in groupby(sorted(events, key=address), address)]
+    return sorted(group_by(events, lambda event: event.address or "").items())

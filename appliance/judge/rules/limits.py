@@ -1,11 +1,11 @@
 """Each device's rate in a row, and how a rate is held to a limit."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
 from statistics import fmean, median
 from typing import Literal, NamedTuple
 
+from appliance.groups import gathered
 from appliance.hardware.model import Device
 from appliance.judge import standard
 from appliance.judge.evidence import NodeEvidence
@@ -53,10 +53,7 @@ def rates(node: NodeRun, row: Row) -> list[MeasuredRate]:
     """Each device's rate in a row of the plan `each`, and otherwise the job's."""
     if row.plan != "each":
         return [MeasuredRate(None, row.perf, row.ci95)] if row.perf else []
-    launches = defaultdict(list)
-    for worker in row.devices:
-        if (worker.perf or 0) > 0:
-            launches[worker.device].append(worker)
+    launches = gathered((worker.device, worker) for worker in row.devices if (worker.perf or 0) > 0)
     return [_device_rate(node.device(index), workers) for index, workers in launches.items()]
 
 

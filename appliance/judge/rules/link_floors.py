@@ -6,6 +6,7 @@ from appliance.hardware.model import Device
 from appliance.hardware.peaks import Card, Figure, whole_card
 from appliance.hardware.systems import system_of
 from appliance.judge.evidence import NodeEvidence
+from appliance.judge.identity import card_count
 from appliance.judge.kinds import BOARD_GPUS, FULL_MESH_LINKS, board_links, form_of, path_kind, pcie_gb_s
 from appliance.judge.rules.card_floors import (
     OF_A_LIKE_RATE,
@@ -42,7 +43,7 @@ def host_copy_floor(node: NodeEvidence, gpu: Device) -> Floor | None:
         return Floor(
             OF_THE_PATH * now, OF_THE_PATH * at_best, now, "that it has of its PCIe path", "the peak"
         )
-    cards, system = len({one.pci_address for one in node.devices}) or 1, system_of(node.machine)
+    cards, system = card_count(node.devices) or 1, system_of(node.machine)
     known = link_gb_s / min(cards, (system and system.gpus_on_an_uplink) or USUAL_GPUS_ON_AN_UPLINK)
     least = OF_THE_PEAK[0] * link_gb_s / min(cards, MOST_GPUS_ON_AN_UPLINK)
     what = "that it should have of a PCIe path that bench cannot see"
@@ -60,7 +61,7 @@ def _uplink_shares(node: NodeEvidence, gpu: Device) -> tuple[list[float], list[f
     """A GPU's share of each link above its own: as trained, and at best. None if the path is hidden."""
     paths = {one.address: one.pcie_path for one in node.machine.bus_gpus or ()}
     path = paths.get(gpu.pci_address or "", ())
-    if len(path) < 2 or node.machine.hypervisor not in (None, "none") or form_of(gpu) == "superchip":
+    if len(path) < 2 or node.machine.is_guest or form_of(gpu) == "superchip":
         return None
     now, at_best = [], []
     # Both ends of its own link are hops.
@@ -114,10 +115,8 @@ def _over_xgmi(card: Card, row: Row, count: int, *, fewer_agreed: bool) -> Floor
         return whole
     peers = 1 if row.name == "peer-to-peer" else count - 1
     if whole and count < BOARD_GPUS:
-        known, what = (
-            whole.known * peers / (BOARD_GPUS - 1),
-            f"that {count} GPUs have of the rate {whole.what}",
-        )
+        known = whole.known * peers / (BOARD_GPUS - 1)
+        what = f"that {count} GPUs have of the rate {whole.what}"
         return floor_at(OF_A_MEASURED_RATE, known, what, whole.basis)
     if card.link_gb_s and count <= BOARD_GPUS and not fewer_agreed:
         return _of_the_links(card.link_gb_s, peers / (BOARD_GPUS - 1))

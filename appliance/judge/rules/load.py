@@ -1,7 +1,6 @@
 """Checks of what each GPU reported under load."""
 
-from collections import defaultdict
-
+from appliance.groups import gathered, unique
 from appliance.hardware.model import Device, Telemetry
 from appliance.hardware.peaks import card_of
 from appliance.judge import standard
@@ -11,7 +10,7 @@ from appliance.judge.rules.card_floors import siblings_of
 from appliance.judge.rules.causes import HEAT
 from appliance.judge.rules.readings import UNREAD, GpuReadings
 from appliance.judge.rules.registry import DCGM, OURS, SPEC, RetestPlan, Rule, Ruling
-from appliance.judge.rules.remedies import COOLING, REACH_THE_DRIVER
+from appliance.judge.rules.remedies import COOLING, POWER_SUPPLY, REACH_THE_DRIVER
 from appliance.judge.spec.model import Spec
 from appliance.words import some
 
@@ -27,16 +26,20 @@ def link_under_load(node: NodeEvidence, gpu: Device) -> tuple[int | None, int | 
     It is the best in any loaded row, unless the stress rows saw worse: a link can degrade as the card warms.
     amdgpu may step down a link that a busy card does not use, so there the best stands.
     """
+    if gpu.index in node.pcie_links:
+        return node.pcie_links[gpu.index]
     loaded = [(name, seen) for name, seen in node.windows(gpu) if is_loaded(seen) or gpu.kind == "rocm"]
-    steady = [(name, seen) for name, seen in loaded if not standard.is_pulsed(name)]
-    late = [seen for name, seen in steady if standard.tagged(name, "stress") and gpu.kind == "cuda"]
+    stressed = [
+        (name, seen) for name, seen in loaded if gpu.kind == "cuda" and standard.tagged(name, "stress")
+    ]
+    late = [seen for name, seen in stressed if not standard.is_pulsed(name)]
 
     def best(field: str) -> int | None:
         values = [getattr(seen, field) for seen in late if getattr(seen, field)]
         highest = max((getattr(seen, field) or 0 for _, seen in loaded), default=0)
         return min(values, default=highest or None)
 
-    return best("pcie_generation"), best("pcie_width")
+    return node.pcie_links.setdefault(gpu.index, (best("pcie_generation"), best("pcie_width")))
 
 
 def is_loaded(seen: Telemetry) -> bool:
@@ -64,7 +67,7 @@ def _telemetry(node: NodeEvidence, gpu: Device) -> Ruling:
     if own and not any(is_read(worker.telemetry) for _, worker in own):
         return Ruling("INCONCLUSIVE", "no clock or temperature was read in any row", REACH_THE_DRIVER, on=gpu)
     if blind:
-        message = f"no clock or temperature was read in {some(list(dict.fromkeys(blind)))}"
+        message = f"no clock or temperature was read in {some(unique(blind))}"
         return Ruling("INCONCLUSIVE", message, REACH_THE_DRIVER, on=gpu)
     return Ruling("PASS" if own else "NOT_APPLICABLE", "it was read in every row that it ran", on=gpu)
 
@@ -84,13 +87,10 @@ def slowdown(one: GpuReadings) -> Ruling:
     card at its thermal target is a NOTE. So is hardware slowdown that shows only in `burn-pulse`.
     `bench check` judges the reasons of that moment.
     """
-    rows = defaultdict(list)
-    for name, seen in one.windows:
-        for reason in seen.slowdown_reasons:
-            rows[reason].append(name)
+    rows = gathered((reason, name) for name, seen in one.windows for reason in seen.slowdown_reasons)
     timed = [reason for reason in HARDWARE_REASONS if one.rise("slowdown_s", reason)]
     if reasons := sorted({*rows, *timed}):
-        names = list(dict.fromkeys(name for each in rows.values() for name in each))
+        names = unique(name for each in rows.values() for name in each)
         if reasons == ["hw_slowdown"] and all(map(standard.is_pulsed, names)):
             message = f"hw_slowdown in {some(names)} alone, which the driver may report when a clock changes"
             return one.says("NOTE", message, None, "hw_slowdown")
@@ -124,7 +124,7 @@ def _slowed(one: GpuReadings, reasons: list[str], when: str) -> Ruling:
             "FAIL", f"{message}, at up to {hottest_c:g} °C" if hottest_c else message, COOLING, listed
         )
     if "power_brake" in reasons:
-        return one.says("FAIL", message, "Check the power supply.", listed, action="power")
+        return one.says("FAIL", message, POWER_SUPPLY, listed, action="power")
     return one.says("FAIL", message, None, listed)
 
 

@@ -1,13 +1,14 @@
 """A node's kept kernel lines, read by today's catalogue, and the ruling that they call for."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, get_args
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from appliance.hardware.health import KernelLine, KernelLog
+from appliance.hardware.health import Health, KernelLine, KernelLog
 from appliance.hardware.kernel_faults import FAULTS, LogEntry, Severity, Writer, meaning_of
 from appliance.judge.claim_evidence import ClaimEvidence
 from appliance.judge.evidence import NodeEvidence
-from appliance.judge.model import Action, Status
+from appliance.judge.model import ACTIONS, Action, Status
 from appliance.judge.rules.registry import RetestPlan, Ruling
 
 SOURCE = "see [The kernel log](hardware.md#the-kernel-log)"
@@ -48,11 +49,11 @@ def events_of(node: NodeEvidence) -> list[LoggedEvent]:
     """The lines that the catalogue knows, oldest first."""
     events: list[LoggedEvent] = []
     resets: dict[tuple[Writer, str | None], LoggedEvent] = {}
-    for line, during_run in reversed(list(_lines(node))):
+    for line in reversed(lines_of(node.health)):
         meaning = meaning_of(line.text)
         if meaning is None or meaning.entry is None:
             continue
-        event = LoggedEvent(meaning.writer, meaning.address, meaning.code, meaning.entry, during_run)
+        event = LoggedEvent(meaning.writer, meaning.address, meaning.code, meaning.entry, line.during_run)
         if meaning.entry.severity == "recovery":
             resets[event.writer, event.address] = event
         is_reset = meaning.entry.severity == "lasting" and any(_ends(one, event) for one in resets.values())
@@ -60,17 +61,17 @@ def events_of(node: NodeEvidence) -> list[LoggedEvent]:
     return events[::-1]
 
 
-def _lines(node: NodeEvidence) -> Iterator[tuple[KernelLine, bool]]:
-    """Each line once, and whether it is from the run. A killed row's lines are first read on `--resume`."""
-    seen = set()
-    killed_after = None
-    for segment, log in zip(node.health, logs_of(node), strict=True):
-        lines = [line for line in (log.lines if log else ()) if (line.uptime_s, line.text) not in seen]
-        for line in lines:
-            in_killed_row = killed_after is not None and line.time.timestamp() >= killed_after
-            yield line, line.during_run or in_killed_row
-        seen |= {(line.uptime_s, line.text) for line in lines}
-        killed_after = segment.before.time.timestamp() if segment.running_row else None
+def lines_of(health: Sequence[Health]) -> list[KernelLine]:
+    """Each line once, though `--resume` reads the log again. A killed row's lines are first read then."""
+    lines: dict[tuple[float, str], KernelLine] = {}
+    killed_after = math.inf
+    for segment in health:
+        for line in segment.kernel_log.lines if segment.kernel_log else ():
+            if line.time.timestamp() >= killed_after:
+                line = line.model_copy(update={"during_run": True})
+            lines.setdefault((line.uptime_s, line.text), line)
+        killed_after = segment.before.time.timestamp() if segment.running_row else math.inf
+    return list(lines.values())
 
 
 def _ends(reset: LoggedEvent, fault: LoggedEvent) -> bool:
@@ -96,7 +97,7 @@ def gravest_first(node: NodeEvidence, events: Iterable[LoggedEvent]) -> list[Log
     """The events that call for a FAIL or a NOTE."""
 
     def rank(event: LoggedEvent) -> tuple[int, ...]:
-        is_fault, action = event.entry.severity in FAULTS, get_args(Action).index(event.entry.action)
+        is_fault, action = event.entry.severity in FAULTS, ACTIONS.index(event.entry.action)
         return status_of(node, event) != "FAIL", not is_fault, action, not event.during_run
 
     return sorted((event for event in events if status_of(node, event)), key=rank)
@@ -124,11 +125,6 @@ def ruling_on(
         if action != "replace":
             next_step += " " + IF_RESET.format(lead.address or "all")
     return Ruling(status, message, next_step, measured=lead.code and str(lead.code), action=action)
-
-
-def is_same_slot(first: str | None, second: str | None) -> bool:
-    """Whether two PCI addresses are functions of one device. An Xid names no function."""
-    return bool(first and second and first.partition(".")[0] == second.partition(".")[0])
 
 
 def retest_with(row: str) -> RetestPlan:

@@ -1,19 +1,20 @@
 """Rules on the jobs between nodes: the transport that they took, and their rates."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from appliance.groups import group_by
 from appliance.hardware.health import Port
 from appliance.judge import standard
 from appliance.judge.evidence import NodeEvidence
 from appliance.judge.kinds import pcie_gb_s
 from appliance.judge.model import amount
-from appliance.judge.rules.floors import refuse_wrong_unit
 from appliance.judge.rules.limits import MeasuredRate, held_to, rates
 from appliance.judge.rules.load import link_under_load
-from appliance.judge.rules.port_kinds import installed_gpus, model_of
+from appliance.judge.rules.port_kinds import fastest_ports, installed_gpus, model_of
 from appliance.judge.rules.registry import OURS, SPEC, RetestPlan, Rule, Ruling
+from appliance.judge.spec.impossible import refuse_wrong_unit
 from appliance.judge.spec.model import Spec
 from appliance.results.model import Row
 from appliance.results.warnings import NEXT_STEP, WarningCode
@@ -86,21 +87,16 @@ def line_rate(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
         if row.name in fabrics:
             fabric = fabrics[row.name]
             sound = fastest = fabric.sound_speed
-            if (
-                row.plan == "nodes" and not fabric.arrays.tiers
-            ):  # its few fast links may be those under a leaf
-                fastest = float(fabric.links.speed.max())
+            if row.plan == "nodes" and not fabric.arrays.tiers:
+                fastest = float(fabric.links.speed.max())  # its few fast links may be those under a leaf
             measured = [MeasuredRate(None, sound, (sound, fastest))]
         for one in held_to(node, row, [(rate, least, basis) for rate in measured], asked=False):
             if one.status == "INCONCLUSIVE" and row.name in fabrics and waived >= least:
                 yield one._replace(next_step="The network may be oversubscribed. Give --topology.")
-                continue
-            is_waived = one.status != "PASS" and (waived < least or (is_explained and row.name == ALL_REDUCE))
-            yield (
-                one._replace(status="NOTE", next_step=one.next_step or line_rate.remedy, action=None)
-                if is_waived
-                else one
-            )
+            elif one.status != "PASS" and (waived < least or (is_explained and row.name == ALL_REDUCE)):
+                yield one._replace(status="NOTE", next_step=one.next_step or line_rate.remedy, action=None)
+            else:
+                yield one
 
 
 def _ports_in_use(node: NodeEvidence, row: Row) -> list[Port]:
@@ -108,9 +104,9 @@ def _ports_in_use(node: NodeEvidence, row: Row) -> list[Port]:
     if not any(name.startswith("NET/") and name != "NET/Socket" for name in row.transports):
         return []
     allowed = {name for worker in node.workers(row) if worker.network for name in worker.network.ports}
-    ports = [p for p in node.ports or () if p.active and p.rate_gbit_s and (p.name in allowed or not allowed)]
-    top = max((port.rate_gbit_s or 0 for port in ports), default=0)
-    fastest = [port for port in ports if port.rate_gbit_s == top]
+    fastest = fastest_ports(
+        [p for p in node.ports or () if p.rate_gbit_s and (p.name in allowed or not allowed)]
+    )
     # Ports of another model are for storage, and are no GPU's second.
     models = Counter(map(model_of, fastest))
     for_each_gpu = max(max(models.values(), default=0) // installed_gpus(node), 1)
@@ -119,9 +115,7 @@ def _ports_in_use(node: NodeEvidence, row: Row) -> list[Port]:
 
 def _adapters_gbit_s(ports: Sequence[Port]) -> float:
     """What the ports carry together. Those of one card share its PCIe link."""
-    cards: dict[str, list[Port]] = defaultdict(list)
-    for port in ports:
-        cards[port.card_guid or port.name.partition("/")[0]].append(port)
+    cards = group_by(ports, lambda port: port.card_guid or port.adapter)
     total = 0.0
     for own in cards.values():
         rates_gbit_s = [port.rate_gbit_s or 0 for port in own]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from appliance.judge.identity import are_in_other_slots, have_one_board
+from appliance.judge.identity import are_in_other_slots, have_one_board, have_other_serials
 from appliance.judge.model import Status
 from appliance.judge.rules.judged import JudgedFleet
 from appliance.judge.rules.registry import SPEC, Rule, Ruling
@@ -95,10 +95,9 @@ def _overlap(name: str, other: str, fleet: JudgedFleet) -> tuple[Ruling, bool]:
         return Ruling("NOTE", f"{both} have the same board, and count as one node", node=name), True
     same = "GPU UUIDs" if node.uuids else "machine"
     is_at_once = not (node.started and first.started) or node.started == first.started
-    has_other_serials = bool(node.serials and first.serials) and not node.serials & first.serials
     is_whole = shared in (node.uuids, first.uuids)
     is_copy = is_at_once and node.stated_rates == first.stated_rates
-    if not is_copy and (has_other_serials or (is_whole and min(node.runs, first.runs) > 1)):
+    if not is_copy and (have_other_serials(node, first) or (is_whole and min(node.runs, first.runs) > 1)):
         return Ruling("NOTE", f"{both} are two machines whose GPUs have cloned UUIDs", node=name), False
     if is_at_once:
         return Ruling("FAIL", f"{both} have the same {same}: one node was sent twice", node=name), True

@@ -86,7 +86,7 @@ def ecc_mode(one: GpuReadings) -> Ruling | None:
     if not one.order.ecc:
         return None
     # amdgpu has no switch to read, but has counters only where ECC is on.
-    is_on = any(before.ecc_uncorrected is not None for before, _, _ in one.snapshots) or one.gpu.ecc
+    is_on = any(before.ecc_uncorrected is not None for before, _ in one.snapshots) or one.gpu.ecc
     return _term(is_on, "ECC", "off" if one.gpu.ecc is False else "on", "on", one.gpu)
 
 
@@ -114,7 +114,7 @@ def bios(node: NodeEvidence, spec: Spec) -> Ruling | None:
     return _named("the BIOS", node.machine.board.bios, spec.host.bios)
 
 
-@ordered("host.disks", "node", component="host")
+@ordered("host.disks", "node", component="host", spec_keys=("host.disks.count",))
 def disks(node: NodeEvidence, spec: Spec) -> Ruling | None:
     """FAIL if the host has fewer disks of that kind."""
     if (wanted := spec.host.disks) is None:

@@ -4,33 +4,30 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from appliance.judge import standard
-from appliance.judge.model import Component, Status, amount
+from appliance.groups import gathered
+from appliance.judge.model import Status, amount
 from appliance.judge.rules.judged import JudgedFleet, Point
 from appliance.judge.rules.limits import rate_rule
 from appliance.judge.rules.registry import RetestPlan, Ruling
-from appliance.judge.rules.remedies import SLOW, SLOW_STORAGE
+from appliance.judge.rules.remedies import SLOW
 from appliance.results.statistics import MAD_TO_DEVIATION
 
 MIN_NODES = 5  # in a group; the MAD of fewer is too rough
 DEVIATIONS = 5  # a fleet has a hundred thousand figures, and three deviations would flag a hundred of them
 FLOOR_PCT = 8.0  # however even the fleet, a rate this close to its median is no outlier
 HOST_FLOOR_PCT = 25.0  # where the host sets the pace
-NO_GPU: tuple[Component, ...] = ("storage", "host")  # each is also the tag of the rows that measure it
 WHOLE_NODE_SLOW = (
     "All this node's GPUs are slow. Compare its BIOS settings, CPUs and cooling with the others'."
 )
 
 
-@rate_rule("outlier", scope="fleet", storage_remedy=SLOW_STORAGE, retest=RetestPlan(None, limit_as="minimum"))
+@rate_rule("outlier", scope="fleet", retest=RetestPlan(None, limit_as="minimum"))
 def outlier(fleet: JudgedFleet) -> Iterator[Ruling]:
     """FAIL if a rate is [far below the fleet's median](qualify.md#fleets). A NOTE if it is as far above."""
     if len(fleet.nodes) < 2:
         return
-    groups: dict[tuple[str, str, str], list[tuple[str, Point]]] = defaultdict(list)
-    for name, node in fleet.nodes.items():
-        for point in node.points:
-            groups[point.row, *point.group].append((name, point))
+    points = ((name, point) for name, node in fleet.nodes.items() for point in node.points)
+    groups = gathered(((point.row, *point.group), (name, point)) for name, point in points)
     found: list[Ruling] = []
     small, judged = defaultdict(list), 0
     for (row, model, _), members in groups.items():
@@ -85,5 +82,5 @@ def _outliers(members: Sequence[tuple[str, Point]]) -> Iterator[Ruling]:
             cause=point.cause if slow else None,
             action="configure" if whole_node and status == "FAIL" else None,
             node=name,
-            component=next((part for part in NO_GPU if standard.tagged(point.row, part)), None),
+            component=point.component,
         )

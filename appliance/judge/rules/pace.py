@@ -34,11 +34,8 @@ class Exemption(NamedTuple):
 
 def exemption_for(row: Row, gpu: Device | None, perf: float) -> Exemption | None:
     """The exemption of a rate that the host set. `gpu` is None for that of a whole job."""
-    if not standard.host_paced(row, gpu):
+    if not (idle := standard.host_paced(row, gpu)):
         return None
-    idle = [
-        (worker, pct) for worker, pct in idle_gpus(row.devices) if gpu is None or worker.device == gpu.index
-    ]
     worker, idle_pct = max(idle, key=lambda one: one[1])
     waiting = standard.loader_bound(row)
     if waiting and (gpu is None or gpu.index in waiting):

@@ -1,8 +1,9 @@
 """Checks of the rows that measure each pair of GPUs in a node."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from appliance.groups import gathered
 from appliance.hardware.model import Device
 from appliance.judge import standard
 from appliance.judge.evidence import NodeEvidence
@@ -82,10 +83,7 @@ def _slow_for_their_path(
         least = pcie_floor(card).fail if card.form != "oam" and is_built_in else 0
         slow = slow_links(links)[0]
         return slow + [link for link in links if link.perf < least and link not in slow]
-    groups = defaultdict(list)
-    for link in links:
-        if kind := _path_class(node, link, own):
-            groups[kind].append(link)
+    groups = gathered((kind, link) for link in links if (kind := _path_class(node, link, own)))
     return [link for alike in groups.values() for link in slow_links(alike)[0]]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from appliance.hardware.health import Port
 from appliance.judge.evidence import NodeEvidence
+from appliance.judge.identity import card_count
 from appliance.judge.spec.model import Infiniband, Spec
 
 
@@ -17,9 +18,7 @@ def named_devices(spec: Spec) -> list[str]:
 
 def is_wanted(port: Port, names: Sequence[str] | None) -> bool:
     """Whether the names have the port or its adapter, as sysfs or NCCL writes it. No names stand for all."""
-    return not names or any(
-        name.replace(":", "/") in (port.name, port.name.partition("/")[0]) for name in names
-    )
+    return not names or any(name.replace(":", "/") in (port.name, port.adapter) for name in names)
 
 
 def is_in_use(port: Port, spec: Spec, *, even_if_down: bool = False) -> bool:
@@ -37,12 +36,15 @@ def alike(node: NodeEvidence, port: Port) -> list[Port]:
     return [other for other in node.ports or () if other.active and model_of(other) == model_of(port)]
 
 
+def fastest_ports(ports: Sequence[Port]) -> list[Port]:
+    """The active ports of the highest rate. Any others are taken to be for storage or management."""
+    active = [port for port in ports if port.active]
+    top = max((port.rate_gbit_s or 0 for port in active), default=0)
+    return [port for port in active if (port.rate_gbit_s or 0) == top]
+
+
 def installed_gpus(node: NodeEvidence) -> int:
     """How many GPUs share the node's adapters, whether the run has them or not."""
     models = {gpu.pci_id for gpu in node.devices}
     on_bus = sum(gpu.pci_id in models for gpu in node.machine.bus_gpus or ())
-    return max(on_bus, len({gpu.pci_address or gpu.index for gpu in node.machine.gpus}), 1)
-
-
-def is_bare_metal(node: NodeEvidence) -> bool:
-    return node.machine.hypervisor in (None, "none")
+    return max(on_bus, card_count(node.machine.gpus), 1)

@@ -141,6 +141,7 @@ _declare_terms("rdma", "RDMA")
     CABLE,
     "cabling",
     source=OURS,
+    spec_keys=("infiniband.max_errors", "rdma.max_errors"),
     component="network",
     fault="event",
     retest=RetestPlan(ALL_REDUCE),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from appliance.hardware.model import BusGpu, Device
 from appliance.hardware.peaks import card_of, table
-from appliance.judge.claim_evidence import ClaimEvidence
+from appliance.judge.claim_evidence import ClaimEvidence, flag_value
 from appliance.judge.evidence import NodeEvidence
 from appliance.judge.kinds import BOARD_GPUS, FULL_MESH_LINKS
 from appliance.judge.model import Status
@@ -98,8 +98,7 @@ def whole_board(node: NodeEvidence, spec: Spec) -> Ruling | None:
         return None
     if count not in ODD_COUNTS:
         return Ruling("PASS", f"the host has {counted(count, 'GPU')} of a board", measured=count)
-    in_a_vm = node.machine.hypervisor not in (None, "none")
-    status: Status = "NOTE" if in_a_vm and count != BOARD_GPUS - 1 else "FAIL"
+    status: Status = "NOTE" if node.machine.is_guest and count != BOARD_GPUS - 1 else "FAIL"
     message = f"the host has {count} GPUs of a board, and a board has four or eight"
     next_step = "Set gpus.count if that was agreed." if status == "NOTE" else None
     return Ruling(status, message, next_step, measured=count, limit=BOARD_GPUS if count > 4 else 4)
@@ -121,7 +120,7 @@ def _on_the_host(node: NodeEvidence, gpu: Device) -> int | None:
     if on_bus := sum(one.pci_id == gpu.pci_id for one in machine.bus_gpus or ()):
         return on_bus if on_bus == len(cards) else None
     # The bus is hidden, so only the likeliest fault is told.
-    chosen = any(word.partition("=")[0] == "--gpus" for word in node.result.command)
+    chosen = flag_value(node.result.command, "--gpus")
     has_gaps = max(one.index for one in node.devices) >= len(node.devices)
     may_be_a_part = chosen or has_gaps or machine.container.in_container or machine.left_out_gpus
     return None if may_be_a_part or len(cards) < BOARD_GPUS - 1 else len(cards)

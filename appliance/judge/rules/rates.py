@@ -13,7 +13,6 @@ from appliance.judge.rules.limits import MeasuredRate, held_to, not_established,
 from appliance.judge.rules.load import link_under_load
 from appliance.judge.rules.pace import MORE_CPUS
 from appliance.judge.rules.registry import OURS, SPEC, Rule, Ruling
-from appliance.judge.rules.remedies import SLOW_STORAGE
 from appliance.judge.spec.model import SPREAD_PCT, Spec
 from appliance.results.model import Row
 
@@ -27,7 +26,7 @@ ALL_ALIKE = (
 )
 
 
-@rate_rule("minimum", source=SPEC, storage_remedy=SLOW_STORAGE)
+@rate_rule("minimum", source=SPEC)
 def minimum(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     """FAIL if a row's rate is below the spec's minimum."""
     for name, least in spec.minimum.items():
@@ -79,16 +78,9 @@ def above_peak(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
         if not (rate.gpu and (peak := peak_of(row, rate.gpu))):
             continue
         card, most = whole_card(rate.gpu), peak.value
-        clocks = [
-            w.telemetry.mean_clock_mhz for w in row.devices if w.device == rate.gpu.index and w.telemetry
-        ]
-        if (
-            row.precision
-            and card
-            and card.clock_mhz
-            and (clock_mhz := max(filter(None, clocks), default=None))
-        ):
-            most *= clock_mhz / card.clock_mhz.value
+        clocks = [w.telemetry.mean_clock_mhz for w in node.workers(row, rate.gpu) if w.telemetry]
+        if row.precision and card and card.clock_mhz and any(clocks):
+            most *= max(filter(None, clocks)) / card.clock_mhz.value
         if rate.perf > ABOVE_PEAK * most:
             message = f"{row.name} at {amount(rate.perf)} {row.unit} is above its peak of {amount(most)}"
             next_step = "This is a measuring fault, not a fast card. Run again, and report it if it stays."
@@ -103,7 +95,7 @@ def above_peak(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
             )
 
 
-@rate_rule("spread", source="gpu-fryer; the third is ours")
+@rate_rule("spread", source="gpu-fryer; the third is ours", spec_keys=("max_gpu_spread_pct",))
 def spread(node: NodeEvidence, spec: Spec) -> list[Ruling]:
     """FAIL if a GPU is more than 10% below the median of the other GPUs of its model. In a host copy, it
     fails only below a third of that median. A gap of over 30% in a host copy, or in `launch-latency`, is a

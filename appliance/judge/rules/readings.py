@@ -1,7 +1,6 @@
 """One GPU's evidence, as the functions that judge it get it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -25,57 +24,49 @@ class GpuReadings:
     node: NodeEvidence
     gpu: Device
     order: GpuTerms
-    snapshots: list[tuple[GpuHealth, GpuHealth, float]]  # for each segment: before, after, and its seconds
-    windows: Sequence[tuple[str, Telemetry]]  # each row's name, and the telemetry of its timed window
+
+    @cached_property
+    def snapshots(self) -> list[tuple[GpuHealth, GpuHealth]]:
+        return self.node.snapshots(self.gpu)
+
+    @property
+    def windows(self) -> list[tuple[str, Telemetry]]:
+        return self.node.windows(self.gpu)
 
     @cached_property
     def same_model(self) -> list["GpuReadings"]:
         """The node's GPUs of its model, itself included."""
-        return [
-            readings_of(self.node, gpu, self.order)
-            for gpu in self.node.devices
-            if gpu.model == self.gpu.model
-        ]
+        return [replace(self, gpu=gpu) for gpu in self.node.devices if gpu.model == self.gpu.model]
 
     def seen(self, field: str) -> list[Any]:
         """Every known value of a field of GpuHealth, oldest first."""
-        return [
-            value
-            for pair in self.snapshots
-            for snapshot in pair[:2]
-            if (value := getattr(snapshot, field)) is not None
-        ]
+        values = (getattr(state, field) for pair in self.snapshots for state in pair)
+        return [value for value in values if value is not None]
 
     def last(self, field: str) -> Any:
         return getattr(self.snapshots[-1][1], field) if self.snapshots else None
 
     def rise(self, field: str, key: str | None = None) -> float | None:
         """A counter's rise within the segments, as a reboot clears most. None if the last has no answer."""
-        pairs = [
-            (_count(before, field, key), _count(after, field, key)) for before, after, _ in self.snapshots
-        ]
+        pairs = [(_count(before, field, key), _count(after, field, key)) for before, after in self.snapshots]
         total = sum(max(0, b - a) for a, b in pairs if a is not None and b is not None)
         return total if total or (pairs and None not in pairs[-1]) else None
 
     def highest(self, field: str, key: str | None = None) -> float:
         return max(
-            (_count(snapshot, field, key) or 0 for pair in self.snapshots for snapshot in pair[:2]), default=0
+            (_count(snapshot, field, key) or 0 for pair in self.snapshots for snapshot in pair), default=0
         )
-
-    @property
-    def seconds(self) -> float:
-        return sum(seconds for _, _, seconds in self.snapshots)
 
     def says(
         self,
         status: Status,
         message: str,
         next_step: str | None = None,
-        *figures: Value,
+        measured: Value = None,
+        limit: Value = None,
         action: Action | None = None,
     ) -> Ruling:
-        """A ruling on this GPU. `figures` are the measured value and the limit."""
-        measured, limit = (*figures, None, None)[:2]
+        """A ruling on this GPU."""
         return Ruling(status, message, next_step, on=self.gpu, measured=measured, limit=limit, action=action)
 
     def unread(self, what: str, *, expected: bool = True) -> Ruling:
@@ -93,7 +84,3 @@ class GpuReadings:
 def _count(state: GpuHealth, field: str, key: str | None) -> Any:
     """A counter's value. `key` picks it from a field that holds several."""
     return getattr(state, field).get(key) if key else getattr(state, field)
-
-
-def readings_of(node: NodeEvidence, gpu: Device, order: GpuTerms) -> GpuReadings:
-    return GpuReadings(node, gpu, order, node.snapshots(gpu), node.windows(gpu))

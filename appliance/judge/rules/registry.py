@@ -58,7 +58,6 @@ class RetestPlan(NamedTuple):
     row: str | None  # the row that works the part hardest; None if the fault shows with no load
     seen_in: Callable[[ClaimEvidence, int], list[str]] = lambda run, index: []  # better rows, for one GPU
     with_row: str = ""  # a row whose rate is part of the limit
-    spec_key: str | None = None  # the key that holds the limit, unless the rule is named for it
     limit_as: Literal["minimum", "gpus.count"] | None = None  # where a limit from other runs goes in the spec
     needs_other_runs: Callable[[ClaimEvidence, Check], bool] = lambda run, check: False
 
@@ -73,6 +72,7 @@ class Rule:
     remedy: str | None = None  # the next step after a FAIL; None if the rule never fails
     action: Action = "replace"  # after a FAIL
     source: str = ""  # of its limit
+    spec_keys: tuple[str, ...] = ()  # those that set its limit, for the order's figures and for a retest
     component: Component = "gpus"  # what a check is about when it names no GPU and no port
     vendors: tuple[str, ...] | None = None  # default: GPUS in the scope "gpu", else ANY_DEVICE
     retest: RetestPlan | None = None  # default: at rest if it needs only a snapshot, else in the burn
@@ -82,7 +82,6 @@ class Rule:
     latched: bool = False  # an event that shows until a reset, so runs in a row count it once
     is_silent_if_unread: bool = False  # so only its PASS closes a fault
     spoils_baseline: bool = False  # a run in which it is INCONCLUSIVE is no measure for others
-    storage_remedy: str | None = None  # the next step after a FAIL in a storage row
 
     def __call__(self, function: Callable[..., Any]) -> "Rule":
         if RULES.setdefault(self.name, self) is not self:

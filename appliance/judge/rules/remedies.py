@@ -1,12 +1,14 @@
 """The next steps that several rules share."""
 
-from appliance.judge.model import Action
+from appliance.judge.model import Action, Component
 
 REPLACE = "Have the GPU replaced, or examined by its vendor."
-NO_SECOND_CHANCE = f"{REPLACE} A later good run does not clear this."
+STAYS_OPEN = "A later good run does not clear this."
+NO_SECOND_CHANCE = f"{REPLACE} {STAYS_OPEN}"
 RESET = "Reset the GPU, and start a new run. If the fault comes back, have the GPU replaced."
 REBOOT = "Reboot the machine, and start a new run. If the fault comes back, have the GPU replaced."
 COOLING = "Check the cooling."
+POWER_SUPPLY = "Check the power supply."
 SLOT = "Check the BIOS's PCIe settings, and have the board examined. An agreed link goes in the spec."
 SLOW = "Fix the cause if one is named. Otherwise have the vendor examine the hardware."
 RESEAT = "Have the vendor reseat the GPU and examine its board."
@@ -15,11 +17,17 @@ CABLE = "Check that port's cable, transceiver and switch port."
 ORDERED = "Ask the vendor for what was ordered."
 EVERY_GPU = "Check that the run was given every GPU, and that the driver lists them all."
 REACH_THE_DRIVER = "Let the run reach the driver, and run again."
-CORRUPT_STORAGE = (
-    "Have the disk, its controller or the file server examined. A later good run does not clear this."
-)
-SLOW_STORAGE = "Stop other work on that storage. If it stays slow, have its vendor examine it."
 RESEAT_ADAPTER = "Reseat the adapter, or move it to another slot."
+DIMMS = "Stop other work on the host. If it stays slow, check that every memory channel has its DIMM."
+# For a row that uses no GPU, by what it measures: after a low rate, and after a wrong result.
+SLOW_PART: dict[Component, tuple[str, Action]] = {
+    "storage": ("Stop other work on that storage. If it stays slow, have its vendor examine it.", "replace"),
+    "host": (DIMMS, "configure"),
+}
+CORRUPT_PART: dict[Component, str] = {
+    "storage": f"Have the disk, its controller or the file server examined. {STAYS_OPEN}",
+    "host": f"Have the host's memory and CPUs examined. {STAYS_OPEN}",
+}
 # By the action that a line of the kernel log calls for.
 GPU_STEPS: dict[Action, str] = {
     "replace": REPLACE,

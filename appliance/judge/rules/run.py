@@ -7,7 +7,7 @@ from appliance.judge import standard
 from appliance.judge.evidence import NodeEvidence
 from appliance.judge.recomputed import differences_in_totals
 from appliance.judge.rules.registry import Rule, Ruling
-from appliance.judge.rules.remedies import CORRUPT_STORAGE, NO_SECOND_CHANCE
+from appliance.judge.rules.remedies import NO_SECOND_CHANCE
 from appliance.judge.rules.unfinished import how_far, unfinished_failures
 from appliance.judge.spec.model import Spec
 from appliance.results.model import DeviceResult, Row
@@ -66,7 +66,7 @@ def _killed(node: NodeEvidence) -> Iterator[Ruling]:
             yield Ruling("NOTE", message, "Ask why, and read the machine's logs.", row=name, action="rerun")
 
 
-@Rule("wrong-result", "node", "load", NO_SECOND_CHANCE, fault="permanent", storage_remedy=CORRUPT_STORAGE)
+@Rule("wrong-result", "node", "load", NO_SECOND_CHANCE, fault="permanent")
 def wrong_result(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     """FAIL if a row computed a wrong answer, in any attempt. In a row of links, the other nodes are
     INCONCLUSIVE.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from appliance.hardware.model import Device
 from appliance.hardware.peaks import Figure, card_of
 from appliance.hardware.systems import system_of
-from appliance.judge.kinds import is_datacentre, is_virtual
+from appliance.judge.kinds import form_of, is_datacentre, is_virtual, is_virtual_function
 from appliance.judge.rules.load import link_under_load
 from appliance.judge.rules.readings import GpuReadings
 from appliance.judge.rules.registry import Rule, Ruling
@@ -35,11 +35,18 @@ def _boards_own(gpu: Device, field: str) -> int | None:
 
 def _has_no_real_link(one: GpuReadings) -> bool:
     """Whether its link means nothing: a superchip's data takes another way, and a hypervisor makes one up."""
-    card = card_of(one.gpu)
-    return bool(card and (card.form == "superchip" or card.virtual))
+    return form_of(one.gpu) == "superchip" or is_virtual_function(one.gpu)
 
 
-@Rule("pcie-generation", "gpu", "load", SLOT, "cabling", source="the table of cards")
+@Rule(
+    "pcie-generation",
+    "gpu",
+    "load",
+    SLOT,
+    "cabling",
+    source="the table of cards",
+    spec_keys=("gpus.min_pcie_generation",),
+)
 def pcie_generation(one: GpuReadings) -> Ruling:
     """FAIL if, under load, an SXM or OAM card runs two generations below its own or below the board's other
     cards, or a link runs below its slot's. Any other card on an older host is a NOTE, unless its
@@ -68,7 +75,15 @@ def pcie_generation(one: GpuReadings) -> Ruling:
     return one.says("PASS" if ordered or card else "NOT_CHECKED", message, None, generation, least or None)
 
 
-@Rule("pcie-width", "gpu", "load", SLOT, "cabling", source="the table of cards; ours for PCIe cards")
+@Rule(
+    "pcie-width",
+    "gpu",
+    "load",
+    SLOT,
+    "cabling",
+    source="the table of cards; ours for PCIe cards",
+    spec_keys=("gpus.min_pcie_width",),
+)
 def pcie_width(one: GpuReadings) -> Ruling:
     """FAIL if, under load, an SXM or OAM card runs below its own width. A server's PCIe card fails with fewer
     than 8 lanes, or fewer than the other cards, if its slot has more. A desktop's card fails with fewer than
@@ -87,8 +102,8 @@ def _width_at_rest(one: GpuReadings) -> int | None:
     """The lanes of a GPU's link. A Radeon's say nothing at rest, as amdgpu then narrows the link."""
     if one.gpu.kind == "cuda":
         return one.last("pcie_width") if one.gpu.max_pcie_width else None
-    bus = [gpu for gpu in one.node.machine.bus_gpus or () if gpu.address == one.gpu.pci_address]
-    widths = [hop.width for gpu in bus for hop in gpu.pcie_path[-AMD_HOPS:] if hop.width]
+    on_bus = one.node.machine.on_bus(one.gpu)
+    widths = [hop.width for hop in on_bus.pcie_path[-AMD_HOPS:] if hop.width] if on_bus else []
     return min(widths, default=None) if is_datacentre(one.gpu) else None
 
 
@@ -119,6 +134,5 @@ def _least_in_a_slot(one: GpuReadings, widest: int) -> int:
     """The fewest lanes that a card may have. A server's slots are taken to be alike, and a desktop's not."""
     full = one.gpu.max_pcie_width or 0
     least = max(min(MIN_WIDTH, full), widest) if is_datacentre(one.gpu) else min(MIN_DESKTOP_WIDTH, full)
-    bus = one.node.machine.bus_gpus or ()
-    slot = next((gpu.slot_width for gpu in bus if gpu.address == one.gpu.pci_address), None)
-    return min(least, slot or least)
+    on_bus = one.node.machine.on_bus(one.gpu)
+    return min(least, (on_bus and on_bus.slot_width) or least)

@@ -10,7 +10,7 @@ from appliance.judge.fabric.locate import MUCH_SLOWER, NEARLY_ALL, SLOW_SHARE, u
 from appliance.judge.fabric.measured import End, MeasuredFabric
 from appliance.judge.fabric.model import SlowPart
 from appliance.judge.model import Check, amount
-from appliance.judge.rules.fabric import slow_parts
+from appliance.judge.rules.fabric import how_slow
 from appliance.judge.rules.judged import JudgedFleet
 from appliance.judge.rules.network import FABRIC
 from appliance.judge.rules.registry import OURS, SPEC, RetestPlan, Rule, Ruling
@@ -62,10 +62,8 @@ def slow_switch(fleet: JudgedFleet) -> list[Ruling]:
     nearly all lead to a few nodes. INCONCLUSIVE if several nodes' folders are
     given without node 0's, which alone has all the links.
     """
-    found, alone = (
-        _stored(fleet, slow_switch),
-        [n for n, one in fleet.nodes.items() if one.has_only_own_links],
-    )
+    found = _stored(fleet, slow_switch)
+    alone = [name for name, node in fleet.nodes.items() if node.has_only_own_links]
     if len(alone) > 1:
         message = f"the links of {some(alone)} cannot be compared, as node 0's result of their run is missing"
         found.append(Ruling("INCONCLUSIVE", message, "Give node 0's folder too."))
@@ -80,7 +78,8 @@ def slow_switch(fleet: JudgedFleet) -> list[Ruling]:
     "cabling",
     source=SPEC,
     component="switch",
-    retest=RetestPlan(FABRIC, spec_key="max_oversubscription"),
+    spec_keys=("max_oversubscription",),
+    retest=RetestPlan(FABRIC),
 )
 def oversubscription(fleet: JudgedFleet) -> list[Ruling]:
     """FAIL if links under one leaf are faster than those between leaves by more than this ratio and 10%.
@@ -98,9 +97,7 @@ def oversubscription(fleet: JudgedFleet) -> list[Ruling]:
 
 
 def _on_switches(fabric: MeasuredFabric) -> Iterator[Ruling]:
-    found = [
-        _on_part(fabric, part, slow) for part, slow in slow_parts(fabric) if part.kind not in ("port", "node")
-    ]
+    found = [_on_part(fabric, part) for part in fabric.slow_parts if part.kind not in ("port", "node")]
     found += _on_paths(fabric)
     name = fabric.row.name
     yield from found or [Ruling("PASS", f"no switch stands out as slow in {name}", row=name)]
@@ -110,7 +107,8 @@ def _listed(hosts: Sequence[str]) -> str:
     return ", ".join(hosts) if len(hosts) <= MAX_LISTED else fold_hosts(hosts)
 
 
-def _on_part(fabric: MeasuredFabric, part: SlowPart, slow: Ruling) -> Ruling:
+def _on_part(fabric: MeasuredFabric, part: SlowPart) -> Ruling:
+    slow = how_slow(fabric, part)
     hosts, ends = fabric.hosts_behind(part), [fabric.ends[end] for end in part.ends]
     is_whole = len(ends) == sum(len(fabric.ends_of[rank]) for rank in {end.node for end in ends})
     rails = ", ".join(str(device) for device in sorted({end.device for end in ends}))
@@ -119,18 +117,13 @@ def _on_part(fabric: MeasuredFabric, part: SlowPart, slow: Ruling) -> Ruling:
     if switch and part.kind == "switch":
         subject, next_step = f"all the links through {switch}", None
     elif switch:
-        subject, next_step = (
-            f"the links over the uplinks of {switch}{f' on rail {rails}' * part.one_rail}",
-            UPLINKS,
-        )
+        subject = f"the links over the uplinks of {switch}" + f" on rail {rails}" * part.one_rail
+        next_step = UPLINKS
     else:
         others = " with the other nodes" * (part.kind in ("group", "uplinks"))
-        message = (
-            f"the links of {of_gpus}{_listed(hosts)}{others} {slow.message}; they probably share a switch"
-        )
-        switch = f"the switch of {of_gpus}{fold_hosts(hosts)}"
-        return slow._replace(message=message, next_step=GIVE_LAYOUT, switch=switch, hosts=tuple(hosts))
-    message = f"{subject} {slow.message}"
+        subject, next_step = f"the links of {of_gpus}{_listed(hosts)}{others}", GIVE_LAYOUT
+    message = f"{subject} {slow.message}" + "; they probably share a switch" * (not switch)
+    switch = switch or f"the switch of {of_gpus}{fold_hosts(hosts)}"
     return slow._replace(message=message, next_step=next_step, switch=switch, hosts=tuple(hosts))
 
 
@@ -143,9 +136,7 @@ def _switch_name(fabric: MeasuredFabric, part: SlowPart) -> str:
 def _on_paths(fabric: MeasuredFabric) -> Iterator[Ruling]:
     """The slow links whose ends are both sound."""
     links, found, row = fabric.links, fabric.by_bandwidth, fabric.row
-    strays = found.strays[
-        found.cleared[links.first[found.strays]] & found.cleared[links.second[found.strays]]
-    ]
+    strays = found.strays[links.within(found.cleared)[found.strays]]
     slow = strays[links.speed[strays] < MUCH_SLOWER * found.usual[strays]]
     if not len(slow):
         return
@@ -164,18 +155,16 @@ def _on_paths(fabric: MeasuredFabric) -> Iterator[Ruling]:
     )
     if not len(certain) and not fabric.arrays.tiers and (common := _common_ends(fabric, pairs)):
         message += f"; nearly all have an end on {_listed(common)}"
-        yield Ruling(
-            "INCONCLUSIVE", message, "Their uplinks may be slow. Run it with --topology.", row=row.name
-        )
-        return
-    if not len(certain):
-        yield Ruling(
-            "NOTE", message, "Routes may collide. Check adaptive routing.", row=row.name, action="configure"
-        )
-        return
-    hosts = tuple(dict.fromkeys(fabric.hosts[end.node] for pair in pairs for end in pair))
-    next_step = "Trace the route of such a pair, and check the cables between its switches."
-    yield Ruling("FAIL", message, next_step, row=row.name, measured=float(links.speed[shown[0]]), hosts=hosts)
+        next_step = "Their uplinks may be slow. Run it with --topology."
+        yield Ruling("INCONCLUSIVE", message, next_step, row=row.name)
+    elif not len(certain):
+        next_step = "Routes may collide. Check adaptive routing."
+        yield Ruling("NOTE", message, next_step, row=row.name, action="configure")
+    else:
+        hosts = tuple(dict.fromkeys(fabric.hosts[end.node] for pair in pairs for end in pair))
+        next_step = "Trace the route of such a pair, and check the cables between its switches."
+        lowest = float(links.speed[shown[0]])
+        yield Ruling("FAIL", message, next_step, row=row.name, measured=lowest, hosts=hosts)
 
 
 def _common_ends(fabric: MeasuredFabric, pairs: Sequence[Sequence[End]]) -> list[str]:
@@ -221,15 +210,9 @@ def _between_leaves(fabric: MeasuredFabric, spec: Spec) -> Iterator[Ruling]:
         return
     speed, hops = min(between)
     ratio, groups = within / speed, [some(names) for names in found.tiers[hops - 1].switches]
-    where = (
-        "groups of nodes"
-        if not any(groups)
-        else " and ".join(groups)
-        if len(groups) == 2
-        else "leaves"
-        if hops == 1
-        else "pods"
-    )
+    where = " and ".join(groups) if len(groups) == 2 else "leaves" if hops == 1 else "pods"
+    if not any(groups):  # the speeds suggest them, and no layout names them
+        where = "groups of nodes"
     message = (
         f"links between {where} carry {amount(speed)} {row.unit} in {row.name}, and those under one leaf "
         f"{amount(within)}: an oversubscription of {ratio:.2g} to 1"

@@ -16,11 +16,11 @@ def known_card(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
     """A NOTE if the card is not in the table of cards, and its peaks cannot be worked out. INCONCLUSIVE if
     its PCI id is unread.
     """
-    for gpu in node.machine.gpus:
+    gpus = node.machine.gpus
+    for gpu in gpus:
         if gpu.pci_id is None:
             message = "its PCI id could not be read, so it is not known what it should have"
             yield Ruling("INCONCLUSIVE", message, REACH_THE_DRIVER, on=gpu)
-    gpus = node.machine.gpus
     unlisted = [gpu for gpu in gpus if gpu.pci_id and not card_of(gpu) and not is_for_the_screen(gpu, gpus)]
     for model, gpu in {gpu.model or "GPU": gpu for gpu in unlisted}.items():
         message = f"the {model} is not in the table of cards, so "

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from appliance.hardware.kernel_faults import FAULTS, xid_entry
+from appliance.judge.identity import is_same_slot
 from appliance.judge.kinds import is_datacentre
 from appliance.judge.rules.logged import (
     IN_DMESG,
@@ -10,7 +11,6 @@ from appliance.judge.rules.logged import (
     LoggedEvent,
     events_of,
     gravest_first,
-    is_same_slot,
     logs_of,
     retest_with,
     ruling_on,

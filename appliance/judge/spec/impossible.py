@@ -1,4 +1,4 @@
-"""Refuses a minimum that no healthy machine could meet. That is the spec's fault, not the vendor's."""
+"""Refuses a minimum that no healthy machine could meet, or that any would. That is the spec's fault."""
 
 from collections.abc import Sequence
 
@@ -12,6 +12,7 @@ from appliance.judge.spec.products import cards_name, is_model
 
 # By a row's tag or unit: far above any hardware's rate, and below a usual rate typed in a smaller unit.
 MOST = {"storage": 1000, "host-bound": 2000, "communication": 10_000, "GB/s": 100_000, "TFLOP/s": 25_000}
+WRONG_UNIT = 0.1  # a minimum below this share of the known rate
 
 
 def refuse_impossible_minimums(spec: Spec, gpus: Sequence[Device]) -> None:
@@ -29,6 +30,14 @@ def refuse_impossible_minimums(spec: Spec, gpus: Sequence[Device]) -> None:
                     f"{what}, above the {amount(card.peak[name].value)} that the {card.name} has at peak. "
                     "A datasheet's figure with sparsity is twice the dense one."
                 )
+
+
+def refuse_wrong_unit(spec: Spec, name: str, known: float, what: str) -> None:
+    if spec.minimum.get(name, known) < WRONG_UNIT * known:
+        raise UsageError(
+            f"The spec's minimum for {name} is {spec.minimum[name]:g}, less than a tenth of the "
+            f"{amount(known)} {what}. Give it in the row's unit, {standard.catalog().entries[name].unit}."
+        )
 
 
 def _is_ordered_model(gpu: Device, spec: Spec) -> bool:

@@ -15,6 +15,7 @@ from appliance.catalog.model import MAX_COUNT, Name
 from appliance.catalog.yaml_file import read_yaml
 from appliance.decimals import readings, unambiguous
 from appliance.errors import UsageError, explain, nearest
+from appliance.groups import unique
 from appliance.judge.spec.quantities import in_unit, quantity, ratio, truth, whole_number
 from appliance.judge.spec.ready import ready_terms
 from appliance.judge.spec.terms import QUOTES, Hosts, Terms, Text, Words, typed
@@ -47,6 +48,7 @@ Limits = Annotated[dict[Literal["mean", "p50", "p95", "p99", "max"], Millisecond
 
 SPREAD_PCT = 10.0  # as in gpu-fryer. Sound cards of one model differ by a few percent.
 BASELINE_TOLERANCE_PCT = 10.0
+BY_ROW = ("minimum", "max_latency_ms", "series")  # the keys that hold a limit for each row
 
 
 class GpuTerms(Terms):
@@ -184,7 +186,7 @@ class Spec(Terms):
         return bool(self.infiniband or self.rdma)
 
     def named_rows(self) -> list[str]:
-        return list(dict.fromkeys([*self.minimum, *self.max_latency_ms, *self.series, *(self.rows or ())]))
+        return unique([*self.minimum, *self.max_latency_ms, *self.series, *(self.rows or ())])
 
     def check_rows(self, known: Collection[str]) -> None:
         for name in self.named_rows():

@@ -52,12 +52,12 @@ FACTORS: dict[str, dict[str, Decimal]] = {
 }
 
 
-class Quantity(NamedTuple):
+class TypedAmount(NamedTuple):
     number: Decimal
     unit: str  # empty if none was typed
 
 
-def quantity(text: str, before: str = "") -> Quantity:
+def quantity(text: str, before: str = "") -> TypedAmount:
     """The number and unit in a text. `before` is a word that may come first, such as the Gen of Gen5."""
     if digits := re.search(r"[\d.,]*\d", text):
         refuse_ambiguous(digits[0])
@@ -65,7 +65,7 @@ def quantity(text: str, before: str = "") -> Quantity:
     if not found or found["before"].lower() not in ("", before):
         hint = ", with no comma" if "," in text else ""
         raise ValueError(f"give a number such as 1234.5{hint}")
-    return Quantity(Decimal(found["number"].replace("_", "")), found["unit"])
+    return TypedAmount(Decimal(found["number"].replace("_", "")), found["unit"])
 
 
 def whole_number(text: str, before: str = "") -> int:
@@ -75,7 +75,7 @@ def whole_number(text: str, before: str = "") -> int:
     return int(number)
 
 
-def in_unit(typed: Quantity, unit: str) -> float:
+def in_unit(typed: TypedAmount, unit: str) -> float:
     """A typed quantity in `unit`. A number with no unit is in it already."""
     word = PER_SECOND.sub("/s", typed.unit.lower())
     counted = {

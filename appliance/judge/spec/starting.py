@@ -22,6 +22,7 @@ from appliance.judge.model import DECIDING, Check
 from appliance.judge.rules.baseline import HOST_MARGIN, reference_rate
 from appliance.judge.rules.limits import rates
 from appliance.judge.rules.load import link_under_load
+from appliance.judge.rules.port_kinds import fastest_ports
 from appliance.judge.spec.model import Spec, as_written, spec_of, with_one_reading
 from appliance.judge.verdict.node import judge_node
 from appliance.judge.verdict.qualify import fleet_of, verdict_on
@@ -30,7 +31,7 @@ MARGIN = 0.9  # of the slowest GPU's rate
 MEMORY_MARGIN = 0.98  # drivers and kernels keep differing amounts
 COMMENT_WIDTH = 100
 # A value under each key, or under each section and key, such as ("gpus", "count").
-Terms = dict[tuple[str, ...], Any]
+TermsByKey = dict[tuple[str, ...], Any]
 
 
 def starting_spec(
@@ -50,8 +51,8 @@ def starting_spec(
 
 
 def _only_what_is_proven(
-    nodes: Sequence[NodeEvidence], waivers: Terms, limits: Terms
-) -> tuple[Terms, list[str]]:
+    nodes: Sequence[NodeEvidence], waivers: TermsByKey, limits: TermsByKey
+) -> tuple[TermsByKey, list[str]]:
     """The terms without each limit that the run itself cannot be shown to meet, and the names of those."""
     terms, unproven = waivers, []
     standing = _objections(nodes, terms) or []
@@ -70,7 +71,7 @@ def _subjects(checks: Sequence[Check]) -> set[object]:
     return {(one.name, one.node, one.row, one.gpu and one.gpu.index, one.port) for one in checks}
 
 
-def _objections(nodes: Sequence[NodeEvidence], terms: Terms) -> list[Check] | None:
+def _objections(nodes: Sequence[NodeEvidence], terms: TermsByKey) -> list[Check] | None:
     """The checks that keep the nodes from passing the spec as it is written. None if it would be refused."""
     file = Path("the new spec")
     try:
@@ -81,7 +82,7 @@ def _objections(nodes: Sequence[NodeEvidence], terms: Terms) -> list[Check] | No
     return [one for one in verdict.checks if one.status in DECIDING]
 
 
-def _text(terms: Terms) -> str:
+def _text(terms: TermsByKey) -> str:
     document: dict[str, Any] = {}
     for (*sections, key), value in terms.items():
         (document.setdefault(sections[0], {}) if sections else document)[key] = value
@@ -89,7 +90,7 @@ def _text(terms: Terms) -> str:
     return yaml.safe_dump(with_one_reading(in_order), sort_keys=False)
 
 
-def _comments(terms: Terms, unproven: Sequence[str]) -> str:
+def _comments(terms: TermsByKey, unproven: Sequence[str]) -> str:
     paragraphs = [
         f"From a run of bench qualify. Each minimum is {MARGIN:.0%} of the slowest GPU's rate, "
         f"or {HOST_MARGIN:.0%} where the host sets the pace. For a fleet, add `nodes:`."
@@ -109,7 +110,7 @@ def _comments(terms: Terms, unproven: Sequence[str]) -> str:
     return "".join(f"# {line}\n" for line in lines)
 
 
-def _waivers(nodes: Sequence[NodeEvidence], given: Spec) -> Terms:
+def _waivers(nodes: Sequence[NodeEvidence], given: Spec) -> TermsByKey:
     """What the run needs in order to pass: the waivers that it was given, its own rows, and its trial."""
     written, rows = as_written(given), given.rows
     is_trial = any(map(standard.trial_rows, nodes))
@@ -135,7 +136,7 @@ def _has_rate(node: NodeEvidence, name: str) -> bool:
     return name in node.rows and not standard.obstacle(node, node.rows[name], accept_trial=True)
 
 
-def _met_by_all(each: Sequence[Terms]) -> Terms:
+def _met_by_all(each: Sequence[TermsByKey]) -> TermsByKey:
     """The loosest of the nodes' limits. A name or a count that they do not share is left out."""
     shared = {}
     for key in each[0]:
@@ -168,7 +169,7 @@ def _magnitude(limit: Any) -> list[float]:
     return [int(part) for part in limit.split(".")] if isinstance(limit, str) else [limit]
 
 
-def _limits(node: NodeEvidence) -> Terms:
+def _limits(node: NodeEvidence) -> TermsByKey:
     gpus, machine = node.machine.gpus, node.machine
     links = [link_under_load(node, gpu) for gpu in gpus]
     snapshots = [own[-1][1] for gpu in gpus if (own := node.snapshots(gpu))]
@@ -221,9 +222,9 @@ def _minimum(node: NodeEvidence, name: str) -> float | None:
     return _rounded_down((lowest if lowest > 0 else slowest.perf) * (HOST_MARGIN if on_host else MARGIN))
 
 
-def _terms(**values: Any) -> Terms:
+def _terms(**values: Any) -> TermsByKey:
     """The keys of `gpus`, `host` and `minimum` each stand alone. Those of a network only go together."""
-    terms: Terms = {}
+    terms: TermsByKey = {}
     for name, value in _known(**values).items():
         if name in ("gpus", "host", "minimum"):
             terms |= {(name, key): inner for key, inner in value.items()}
@@ -237,17 +238,18 @@ def _known(**values: Any) -> dict[str, Any]:
 
 
 def _network(ports: list[Port]) -> dict[str, Any]:
-    """The fastest ports. Any others are taken to be for storage or management."""
-    active = [port for port in ports if port.active]
-    top = max((port.rate_gbit_s or 0 for port in active), default=0)
-    fastest = [port for port in active if (port.rate_gbit_s or 0) == top]
+    """The terms that order the fastest ports."""
+    if not (fastest := fastest_ports(ports)):
+        return {}
     key = "infiniband" if all(port.link_layer == "InfiniBand" for port in fastest) else "rdma"
-    terms = _known(ports=len(fastest), devices=[port.name for port in fastest], min_rate_gbit_s=top or None)
-    terms |= _known(
+    terms = _known(
+        ports=len(fastest),
+        devices=[port.name for port in fastest],
+        min_rate_gbit_s=fastest[0].rate_gbit_s or None,
         model=_shared([adapter_model(port) for port in fastest]),
         min_firmware=_firmware([_version(port.firmware) for port in fastest]),
     )
-    return {key: terms} if fastest else {}
+    return {key: terms}
 
 
 def _firmware(versions: list[Any]) -> str | None:

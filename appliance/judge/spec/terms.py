@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from appliance.catalog.model import YamlSection
 from appliance.errors import nearest
+from appliance.groups import unique
 from appliance.hostlist import expand_hosts
 
 QUOTES = "“”‘’„"  # a word processor's, which YAML takes for part of the value
@@ -25,7 +26,7 @@ def _listed(split: Callable[[str], list[str]]) -> BeforeValidator:
         texts: list[Any] = value if isinstance(value, list) else [value]
         if not all(isinstance(text, str) for text in texts):
             return value
-        return list(dict.fromkeys(name for text in texts for name in split(text.strip(QUOTES))))
+        return unique(name for text in texts for name in split(text.strip(QUOTES)))
 
     return BeforeValidator(read, json_schema_input_type=str | list[str])
 

@@ -9,7 +9,7 @@ from appliance.hardware.xids import MEANINGS
 from appliance.judge.claim_evidence import ClaimEvidence
 from appliance.judge.comparability import distinct, nccl_version
 from appliance.judge.evidence import gpu_in
-from appliance.judge.identity import pci_slot
+from appliance.judge.identity import is_same_slot
 from appliance.judge.model import (
     Claim,
     ClaimedAdapter,
@@ -22,6 +22,7 @@ from appliance.judge.model import (
 )
 from appliance.judge.rules.engine import RULES
 from appliance.judge.rules.judged import JudgedFleet
+from appliance.judge.rules.logged import lines_of
 from appliance.judge.verdict.retest import retest_of
 from appliance.words import encodable
 
@@ -70,7 +71,7 @@ def _adapter(name: str | None, run: ClaimEvidence) -> ClaimedAdapter | None:
     addresses = {one.name: one.pci_address for one in run.machine.network_adapters}
     return ClaimedAdapter(
         guid=port.guid or (cable.guid if cable and cable.port else None),
-        pci_address=port.pci_address or addresses.get(port.name.partition("/")[0]),
+        pci_address=port.pci_address or addresses.get(port.adapter),
         board_id=port.board_id,
         firmware=port.firmware,
         gpus=[identity_of(gpu) for gpu in run.port_users.get(port.name, ())],
@@ -127,21 +128,12 @@ def _xids(gpus: Sequence[Device], run: ClaimEvidence) -> list[ClaimedXid] | None
                 during_run=line.during_run,
                 source="kernel-log",
             )
-            for line in _logged(run)
+            for line in lines_of(run.health)
             if line.xid is not None
-            and pci_slot(line.pci_address) == pci_slot(gpu.pci_address) != ""
+            and is_same_slot(line.pci_address, gpu.pci_address)
             and not (line.during_run and line.xid in codes)
         ]
     return found if found or is_known else None
-
-
-def _logged(run: ClaimEvidence) -> list[KernelLine]:
-    """Each line once, though a resumed run reads the log again."""
-    lines: dict[object, KernelLine] = {}
-    for segment in run.health:
-        for line in segment.kernel_log.lines if segment.kernel_log else ():
-            lines.setdefault((line.uptime_s, line.text), line)
-    return list(lines.values())
 
 
 def _kernel_lines(finding: Finding, run: ClaimEvidence) -> list[KernelLine] | None:
@@ -156,7 +148,7 @@ def _kernel_lines(finding: Finding, run: ClaimEvidence) -> list[KernelLine] | No
     if finding.gpu and not own:  # it was lost before the run, so it is none of those that are listed
         others = {gpu.pci_address for gpu in machine.gpus}
     others -= {None, own, *paths.get(own, ())}
-    lines = [line for line in _logged(run) if line.pci_address not in others]
+    lines = [line for line in lines_of(run.health) if line.pci_address not in others]
     return most_telling(lines, MAX_KERNEL_LINES)
 
 

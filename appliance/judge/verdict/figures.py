@@ -1,38 +1,21 @@
 """Each term of the order beside what was measured, for the buyer's certificate."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
-from typing import Any, get_args
+from typing import Any
 
-from appliance.judge.model import Check, OrderedFigure, Status, Value
+from appliance.groups import group_by
+from appliance.judge.model import STATUSES, Check, OrderedFigure, Status, Value
 from appliance.judge.rules.engine import RULES
 from appliance.judge.rules.judged import JudgedFleet
-from appliance.judge.spec.model import as_written
+from appliance.judge.spec.model import BY_ROW, as_written
 
-# The keys whose rules have other names.
-RULE_OF_KEY = {
-    "gpus.min_pcie_generation": "pcie-generation",
-    "gpus.min_pcie_width": "pcie-width",
-    "gpus.min_nvlinks": "nvlink",
-    "gpus.min_power_limit_w": "power-limit",
-    "gpus.max_corrected_ecc_errors": "ecc-corrected",
-    "gpus.max_lifetime_ecc_errors": "ecc",
-    "gpus.max_remapped_rows": "remapping",
-    "infiniband.max_errors": "infiniband-errors",
-    "rdma.max_errors": "infiniband-errors",
-    "host.disks.count": "host.disks",
-    "min_sustained_pct": "sustained",
-    "max_gpu_spread_pct": "spread",
-}
-BY_ROW = ("minimum", "max_latency_ms", "series")
+RULE_OF_KEY = {key: rule.name for rule in RULES.values() for key in rule.spec_keys}
 
 
 def ordered_figures(fleet: JudgedFleet, checks: Sequence[Check]) -> list[OrderedFigure]:
     """A figure for each key of the spec that some rule has checked. `checks` are those of all the nodes."""
-    by_rule = defaultdict(list)
-    for one in checks:
-        by_rule[one.name].append(one)
+    by_rule = group_by(checks, lambda one: one.name)
     found = []
     for path, ordered in _leaves(as_written(fleet.spec)):
         term = ".".join(path)
@@ -68,7 +51,7 @@ def _figure(term: str, ordered: Any, checks: Sequence[Check], fleet: JudgedFleet
     return OrderedFigure(
         term=term,
         ordered=("on" if ordered else "off") if isinstance(ordered, bool) else ordered,
-        status=min(statuses, key=get_args(Status).index),
+        status=min(statuses, key=STATUSES.index),
         unit=unit,
         lowest=numbers[0] if numbers else None,
         median=median(numbers) if numbers else None,

@@ -3,17 +3,16 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import get_args
 
-from appliance.judge.model import DECIDING, Action, Check, Finding, Status, Subject
+from appliance.judge.model import ACTIONS, DECIDING, STATUSES, Action, Check, Finding, Subject
 from appliance.judge.rules.engine import RULES
-from appliance.judge.rules.remedies import COOLING
+from appliance.judge.rules.remedies import COOLING, POWER_SUPPLY
 
 MIN_ALIKE_GPUS = 3  # two cards may well have one fault by chance
 # For a slow rate, by the action that its cause calls for.
 STEPS: dict[Action, str] = {
     "cooling": COOLING,
-    "power": "Check the power supply.",
+    "power": POWER_SUPPLY,
     "configure": "Fix that setting, and run again.",
 }
 
@@ -54,9 +53,7 @@ def _gather_alike(groups: dict[Subject, list[Check]], whole: Subject, gpu_count:
 
 
 def gravest_findings_first(findings: Sequence[Finding]) -> list[Finding]:
-    return sorted(
-        findings, key=lambda one: (get_args(Status).index(one.status), get_args(Action).index(one.action))
-    )
+    return sorted(findings, key=lambda one: (STATUSES.index(one.status), ACTIONS.index(one.action)))
 
 
 def subject_of(one: Check, node: str | None) -> Subject:
@@ -70,14 +67,15 @@ def subject_of(one: Check, node: str | None) -> Subject:
 def _rank(one: Check) -> tuple[int, bool, int, bool]:
     """The check that leads a finding ranks lowest. A symptom with no known cause yields to other faults."""
     symptom = RULES[one.name].symptom
-    action = get_args(Action).index(one.action or "rerun")
-    return get_args(Status).index(one.status), not one.action or (symptom and not one.cause), action, symptom
+    action = ACTIONS.index(one.action or "rerun")
+    return STATUSES.index(one.status), not one.action or (symptom and not one.cause), action, symptom
 
 
 def _finding(subject: Subject, checks: Sequence[Check]) -> Finding:
     lead, *others = sorted(checks, key=_rank)
     action = lead.action or "rerun"
     explained = RULES[lead.name].symptom and lead.cause and lead.status == "FAIL"
+    alike = {one.gpu for one in checks if one.gpu and lead.gpu and not subject.gpu}
     return Finding(
         status=lead.status,
         **subject._asdict(),
@@ -85,7 +83,5 @@ def _finding(subject: Subject, checks: Sequence[Check]) -> Finding:
         action=action,
         next_step=STEPS.get(action, lead.next_step) if explained else lead.next_step,
         checks=[lead, *others],
-        gpus=[]
-        if subject.gpu or not lead.gpu
-        else sorted({c.gpu for c in checks if c.gpu}, key=lambda g: g.index),
+        gpus=sorted(alike, key=lambda gpu: gpu.index),
     )

@@ -41,7 +41,7 @@ def has_only_own_links(node: NodeEvidence) -> bool:
     return node.rank > 0 and node.wrote_result and any(row.plan == "nodes" and row.of_links for row in rows)
 
 
-def with_peers(first: JudgedNode, peers: Iterable[NodeEvidence], spec: Spec) -> JudgedNode:
+def with_peer_links(first: JudgedNode, peers: Iterable[NodeEvidence], spec: Spec) -> JudgedNode:
     """Node 0, with its view of the links of nodes that are otherwise judged from their own folders."""
     if not first.network:
         return first

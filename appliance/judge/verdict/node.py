@@ -16,17 +16,17 @@ from appliance.judge.rules.engine import RULES, node_checks
 from appliance.judge.rules.judged import JudgedNode, Point
 from appliance.judge.rules.limits import rates
 from appliance.judge.rules.pace import exemption_for
-from appliance.judge.rules.power import power_reached
 from appliance.judge.rules.run import fatal_burns
+from appliance.judge.rules.soaks import power_reached
 from appliance.judge.spec.model import Spec
 from appliance.judge.verdict.network import has_only_own_links, network_of
-from appliance.results.model import when
+from appliance.results.model import start_s, when
 
 
 def judge_node(node: NodeEvidence, spec: Spec, *, only_failures: bool = False) -> JudgedNode:
     result, checks = node.result, node_checks(node, spec, only_failures=only_failures)
     return JudgedNode(
-        started_s=when(result).timestamp() if result.started else 0,
+        started_s=start_s(result),
         hostname=node.machine.hostname,
         gpus=tuple(node.machine.gpus),
         board=node.machine.board,
@@ -84,23 +84,14 @@ def points_of(node: NodeEvidence) -> Iterator[Point]:
         found = [] if row.plan == "nodes" or standard.is_toy(row) or row.is_pulsed else rates(node, row)
         highs = [rate.interval[1] if rate.interval else float("inf") for rate in found]
         whole = node.cpus if row.host_only else node.hardware, work(row)
+        part, waited = standard.part_without_gpu(row), bool(standard.loader_bound(row))
         if found and standard.is_host_bound(row):  # slots differ within every node, so its mean stands for it
-            yield Point(name, row.unit, whole, None, fmean(r.perf for r in found), fmean(highs), True, None)
+            yield Point(name, row.unit, whole, None, fmean(r.perf for r in found), fmean(highs), True, part)
             continue
-        for rate, high in zip(found, highs, strict=True):
-            gpu = rate.gpu
+        for (gpu, perf, _), high in zip(found, highs, strict=True):
             group = (gpu.model or gpu.kind, whole[1]) if gpu else whole
-            yield Point(
-                name,
-                row.unit,
-                group,
-                gpu,
-                rate.perf,
-                high,
-                bool(standard.loader_bound(row)),
-                cause_of(node, row, gpu),
-                exemption_for(row, gpu, rate.perf),
-            )
+            cause, exemption = cause_of(node, row, gpu), exemption_for(row, gpu, perf)
+            yield Point(name, row.unit, group, gpu, perf, high, waited, part, cause, exemption)
 
 
 def condensed(checks: list[Check], node: NodeEvidence) -> list[Check]:

@@ -1,18 +1,28 @@
 """From run folders and a spec to one verdict."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
 from appliance.errors import UsageError
+from appliance.groups import group_by
 from appliance.judge import standard
 from appliance.judge.evidence import Baseline, NodeEvidence
 from appliance.judge.history.fleet import history_of
 from appliance.judge.history.reading import read_runs
 from appliance.judge.identity import identify
-from appliance.judge.model import DECIDING, Check, NodeVerdict, Outcome, Status, Verdict, identity_of, outcome
+from appliance.judge.model import (
+    DECIDING,
+    STATUSES,
+    Check,
+    NodeVerdict,
+    Outcome,
+    Verdict,
+    identity_of,
+    outcome,
+)
 from appliance.judge.recomputed import read_nodes
 from appliance.judge.rules.baseline import baseline_of
 from appliance.judge.rules.delivery import missing_hosts
@@ -67,9 +77,7 @@ def verdict_on(fleet: JudgedFleet) -> Verdict:
         name: replace(node, checks=[waived(one, name) for one in node.checks])
         for name, node in fleet.nodes.items()
     }
-    own: dict[str | None, list[Check]] = defaultdict(list)
-    for one in of_fleet:
-        own[one.node if len(nodes) > 1 else next(iter(nodes))].append(one)
+    own = group_by(of_fleet, lambda one: one.node if len(nodes) > 1 else next(iter(nodes)))
     verdicts = {name: _node_verdict(name, node, own[name]) for name, node in nodes.items()}
     of_nodes = (
         one for name, node in verdicts.items() for one in findings_of(node.checks, name, len(node.gpus))
@@ -148,8 +156,7 @@ def load_baseline(run: Path | None, spec: Spec) -> Baseline | None:
 
 
 def _gravest_first(checks: Sequence[Check]) -> list[Check]:
-    order = get_args(Status)
-    return sorted(checks, key=lambda one: order.index(one.status))
+    return sorted(checks, key=lambda one: STATUSES.index(one.status))
 
 
 def _summary(verdict: Outcome, checks: Sequence[Check], nodes: Sequence[NodeVerdict]) -> str:

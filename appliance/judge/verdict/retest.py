@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from appliance.decimals import unambiguous
-from appliance.judge import standard
-from appliance.judge.claim_evidence import ClaimEvidence
+from appliance.groups import unique
+from appliance.judge.claim_evidence import ClaimEvidence, flag_value
 from appliance.judge.model import Check, Finding, Retest
 from appliance.judge.rules.engine import RULES
 from appliance.judge.rules.network import ALL_REDUCE, LOOPBACK
 from appliance.judge.rules.pairs import slow_pairs
-from appliance.judge.spec.model import Spec, as_written, with_one_reading
+from appliance.judge.spec.model import BY_ROW, Spec, as_written, with_one_reading
 
 MIN_FOR_LOOPBACK = 3  # adapters, since two have only one link
 SPEC_FILE = "claim.yaml"
@@ -27,17 +27,16 @@ def retest_of(finding: Finding, run: ClaimEvidence, spec: Spec) -> Retest:
     with_partner = between_nodes and all(one.name == slow_pairs.name for one in failed)
     nodes = 2 if with_partner else (run.settings.nodes or 1) if between_nodes else 1
     plans = [RULES[one.name].retest_plan for one in failed]
-    rows = list(dict.fromkeys([*rows, *(plan.with_row for plan in plans if plan.with_row in run.rows)]))
+    rows = unique([*rows, *(plan.with_row for plan in plans if plan.with_row in run.rows)])
     terms = _terms(failed, rows, spec)
     if not (between_nodes or finding.component in ("port", "network")):
         terms = {key: value for key, value in terms.items() if key not in ("infiniband", "rdma")}
     words = ["bench", "qualify", *_flags(rows, run)] if rows else ["bench", "check"]
-    if with_partner:
-        words += ["--nodes", "2", "--node-rank", "1", "--rendezvous", "NODE0:29400"]
-    elif between_nodes:
-        settings, meeting = run.settings, _given("--rendezvous", run) or "NODE0:29400"
-        words += ["--nodes", str(nodes), "--node-rank", str(settings.node_rank)]
-        words += ["--rendezvous", meeting]
+    if between_nodes:
+        rank, meeting = (
+            (1, None) if with_partner else (run.settings.node_rank, flag_value(run.command, "--rendezvous"))
+        )
+        words += ["--nodes", str(nodes), "--node-rank", str(rank), "--rendezvous", meeting or "NODE0:29400"]
     command = shlex.join(words)
     if terms:
         text = shlex.quote(json.dumps(with_one_reading(terms), ensure_ascii=False))
@@ -57,7 +56,7 @@ def retest_of(finding: Finding, run: ClaimEvidence, spec: Spec) -> Retest:
 def rows_that_show(failed: Sequence[Check], run: ClaimEvidence) -> list[str]:
     """A row for each kind of check; one serves several where it can. Rates that nothing explains need all."""
     if all(RULES[one.name].symptom and one.row for one in failed):
-        return list(dict.fromkeys(one.row for one in failed if one.row))
+        return unique(one.row for one in failed if one.row)
     options: dict[str, list[str]] = {}
     for one in failed:
         options.setdefault(one.name, []).extend(_shown_by(one, run))
@@ -91,28 +90,25 @@ def _plan(row: str, run: ClaimEvidence) -> str:
 def _terms(failed: Sequence[Check], rows: Sequence[str], spec: Spec) -> dict[str, Any]:
     """The part of the spec that bears on these checks and rows."""
     whole = as_written(spec)
-    plans = {one.name: RULES[one.name].retest_plan for one in failed}
+    rules = {one.name: RULES[one.name] for one in failed}
     terms: dict[str, Any] = {
         "gpus": {
             key: value
             for key, value in whole.get("gpus", {}).items()
-            if key not in PLAIN_ORDER or f"gpus.{key}" in plans
+            if key not in PLAIN_ORDER or f"gpus.{key}" in rules
         },
-        "host": {key: value for key, value in whole.get("host", {}).items() if f"host.{key}" in plans},
-        **{
-            key: {row: limit for row, limit in whole.get(key, {}).items() if row in rows}
-            for key in ("minimum", "max_latency_ms", "series")
-        },
+        "host": {key: value for key, value in whole.get("host", {}).items() if f"host.{key}" in rules},
+        **{key: {row: limit for row, limit in whole.get(key, {}).items() if row in rows} for key in BY_ROW},
         "max_gpu_spread_pct": rows and whole.get("max_gpu_spread_pct"),
-        **{plan.spec_key: whole.get(plan.spec_key) for plan in plans.values() if plan.spec_key},
+        **{key: whole.get(key) for rule in rules.values() for key in rule.spec_keys},
         "accept_trial": rows and spec.accept_trial,
     }
-    unproven = set(rows) - {one.row for one in failed if plans[one.name].limit_as != "minimum"}
+    unproven = set(rows) - {one.row for one in failed if rules[one.name].retest_plan.limit_as != "minimum"}
     for one in failed:
         if one.row in unproven and isinstance(one.limit, float) and one.row != LOOPBACK:
             least = float(f"{one.limit:.5g}")
             terms["minimum"][one.row] = max(least, terms["minimum"].get(one.row, 0))
-        elif plans[one.name].limit_as == "gpus.count" and isinstance(one.limit, float):
+        elif rules[one.name].retest_plan.limit_as == "gpus.count" and isinstance(one.limit, float):
             terms["gpus"]["count"] = int(one.limit)
     network = {key: whole[key] for key in ("infiniband", "rdma") if key in whole}
     return {key: value for key, value in terms.items() if value} | network
@@ -122,25 +118,17 @@ def _flags(rows: Sequence[str], run: ClaimEvidence) -> Iterator[str]:
     """The flags with which the rows do the same work on the same devices."""
     settings = run.settings
     on_cpu = settings.device == "cpu"
-    soaks = any(run.rows[row].soak for row in rows if row in run.rows)
+    ran = [run.rows[row] for row in rows if row in run.rows]
     flags = {
         "--select": ",".join(rows),
-        "--storage": any(standard.tagged(row, "storage") for row in rows) and settings.storage,
-        "--config": _given("--config", run),
+        "--storage": any(row.on_storage for row in ran) and settings.storage,
+        "--config": flag_value(run.command, "--config"),
         "--device": on_cpu and "cpu",
         "--workers": on_cpu and len(settings.devices),
-        "--gpus": _given("--gpus", run),
+        "--gpus": flag_value(run.command, "--gpus"),
         "--size": settings.size != ("tiny" if on_cpu else "full") and settings.size,
         "--duration": settings.duration_s and unambiguous(settings.duration_s),
-        "--burn": soaks and settings.burn_s and unambiguous(settings.burn_s),
+        "--burn": any(row.soak for row in ran) and settings.burn_s and unambiguous(settings.burn_s),
     }
     for flag, value in flags.items():
         yield from (flag, str(value)) if value else ()
-
-
-def _given(flag: str, run: ClaimEvidence) -> str | None:
-    """A flag's value in the run's own command."""
-    for word, following in zip(run.command, [*run.command[1:], None], strict=False):
-        if word == flag or word.startswith(f"{flag}="):
-            return word.partition("=")[2] or following
-    return None

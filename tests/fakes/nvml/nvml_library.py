@@ -304,7 +304,8 @@ class Driver:
 
 
 def _failure(owner, function):
-    failures = owner.get("fail", {})
+    if not (failures := owner.get("fail")):
+        return None
     plain = re.sub(r"(_v\d|WithFlags)$", "", function)
     return failures.get(function) or failures.get(plain) or failures.get("*")
 
