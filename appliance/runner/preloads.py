@@ -11,7 +11,7 @@ from appliance.catalog.model import HARDWARE_TAGS, Benchmark
 FOR_TRAINING = ("torch._dynamo",)  # every optimizer imports it
 FOR_MODELS = (*FOR_TRAINING, "torchvision", "timm", "transformers.modeling_utils")
 # Words in a user's workload.
-TRAINING_WORDS = re.compile(rb"\b(Trainer|optim|compile|compiled)\b")
+TRAINING_WORDS = re.compile(rb"\b(Trainer|training|optim|compile|compiled)\b")
 MODEL_WORDS = re.compile(rb"\b(torchvision|timm|transformers|diffusers|peft|benchmarks)\b")
 
 

@@ -118,7 +118,7 @@ def test_two_runs_share_a_host_and_listen_on_loopback_only(tmp_path):
     runs = []
     for folder in (tmp_path / "a", tmp_path / "b"):
         (folder / "journal").mkdir(parents=True)
-        config = write_config(folder, both=job(journal=str(folder / "journal")))
+        config = write_config(folder, both=job(later_s=[0.1], journal=str(folder / "journal")))
         runs.append(start_run(folder, "--config", config, "--workers", 2, "--duration", 8))
     wait_until(lambda: len(list(tmp_path.glob("a/journal/*"))) == 2)
     sockets = [c for p in runs[0].survivors() for c in p.net_connections() if c.status == psutil.CONN_LISTEN]

@@ -23,6 +23,8 @@ MIDDLE = SMALL | {
     "pretrain-moe-slice",
 }
 SEVENTY = {"serve-70b-c1", "serve-70b-c32"}
+# These run the same code as a row that is left.
+ALIKE = ["serve-1b-*", "serve-8b-*c8", "serve-8b-*c32", "*-c128", "*-c256", "serve-70b-c1", "pretrain-1b"]
 
 
 @pytest.mark.slow
@@ -51,8 +53,12 @@ def test_a_row_that_was_not_captured_does_not_compare_with_one_that_was():
 
 
 @pytest.mark.slow
-def test_the_suite_runs_on_two_workers_and_is_ranked(tmp_path):
-    done = run(tmp_path, "--workers", 2, "--suite", "llm", "--config", write_config(tmp_path))
+@pytest.mark.parametrize(
+    "left_out", [ALIKE, pytest.param([], marks=pytest.mark.nightly)], ids=["some", "all"]
+)
+def test_the_suite_runs_on_two_workers_and_is_ranked(tmp_path, left_out):
+    flags = [word for name in left_out for word in ("--exclude", name)]
+    done = run(tmp_path, "--workers", 2, "--suite", "llm", "--config", write_config(tmp_path), *flags)
     assert done.code == 0, done.err
     assert {name for name, one in done.rows.items() if one["status"] != "ok" and "fp8" not in name} == {
         "pretrain-8b-multinode"
@@ -64,8 +70,9 @@ def test_the_suite_runs_on_two_workers_and_is_ranked(tmp_path):
     assert bench(tmp_path, "rank", done.folder, done.folder, "--price", "1", "--price", "2").code == 0
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_serving_and_sharded_pretraining_compile(tmp_path):
+    """On the CPU. `make rehearse` compiles them for a GPU."""
     config = write_config(tmp_path)
     done = run(tmp_path, "--select", "serve-8b-c8,pretrain-8b", "--compile", "--config", config)
     assert done.code == 0 and [one["compiled"] for one in done.rows.values()] == [True, True], done.out

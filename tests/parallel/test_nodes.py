@@ -7,10 +7,17 @@ import uuid
 
 import pytest
 
+from appliance.catalog.load import load_catalog
 from appliance.results.trace import Traces
 from tests.support.cli import run, start_run, wait_until, write_config
 
 pytestmark = pytest.mark.slow
+# test_storage.py and test_fabric.py have the others.
+MULTINODE = [
+    name
+    for name, entry in load_catalog().entries.items()
+    if entry.plan == "nodes" and not (entry.storage or entry.links)
+]
 
 
 def free_port():
@@ -74,14 +81,20 @@ def namespaces():
             subprocess.run(["sh", "-c", 'ip netns delete "$0"', name], capture_output=True)
 
 
-def test_two_nodes_complete_the_multinode_rows_and_node_0_holds_everything(tmp_path, namespaces):
-    elsewhere = "storage,fabric-multinode,nvlink-multinode"  # in test_storage.py and test_fabric.py
-    chosen = ("--select", "fp32,multinode", "--exclude", elsewhere)
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["all-reduce-multinode", "pairs-multinode", "opt-1_3b-multinode"],
+        pytest.param(MULTINODE, marks=pytest.mark.nightly),
+    ],
+    ids=["some", "all"],
+)
+def test_two_nodes_complete_the_multinode_rows_and_node_0_holds_everything(tmp_path, namespaces, names):
+    chosen = ("--select", ",".join(["fp32", *names]))
     started = agents(tmp_path, *chosen, host="10.9.0.1", prefixes=namespaces)
     first, second = (agent.finish() for agent in started)
     assert (first.code, second.code) == (0, 0), first.out + first.err
-    assert {"opt-1_3b-multinode", "opt-6_7b-multinode", "pairs-multinode"} < set(first.rows)
-    assert {"diffusion-nodes", "llm-lora-ddp-nodes", "llm-full-mp-nodes"} < set(first.rows)
+    assert set(first.rows) == {"fp32", *names}
     for name, row in first.rows.items():
         assert row["status"] == "ok"
         if name != "fp32":
@@ -100,7 +113,10 @@ def test_two_nodes_complete_the_multinode_rows_and_node_0_holds_everything(tmp_p
 
 def stuck_config(folder):
     (folder / "journal").mkdir()
-    endless = {"plan": "nodes", "params": {"train": True, "journal": str(folder / "journal")}}
+    endless = {
+        "plan": "nodes",
+        "params": {"train": True, "later_s": [0.05], "journal": str(folder / "journal")},
+    }
     return write_config(
         folder,
         first={},
@@ -183,7 +199,7 @@ def test_a_port_that_is_taken(tmp_path):
 
 
 def test_a_node_with_another_key_exits_2_and_no_file_has_the_runs_key(tmp_path):
-    config = write_config(tmp_path, job={"plan": "nodes", "params": {"train": True}})
+    config = write_config(tmp_path, job={"plan": "nodes"})
     flags = ("--config", config, "--nodes", 2, "--rendezvous", f"localhost:{free_port()}")
     first = start_run(tmp_path, *flags, "--node-rank", 0)
     outsider = run(tmp_path, *flags, "--node-rank", 1, env={"BENCH_CLUSTER_KEY": "another"})
@@ -209,7 +225,7 @@ def test_a_name_that_means_loopback_on_node_0_is_listened_for_on_its_default_rou
         (tmp_path / address).write_text(f"127.0.0.1 localhost\n{address} gpu0\n")
         own_hosts = ("sh", "-ec", 'mount --bind "$0" /etc/hosts; exec "$@"', tmp_path / address)
         prefixes.append((*prefix, "unshare", "--mount", *own_hosts))
-    config = write_config(tmp_path, job={"plan": "nodes", "params": {"train": True}})
+    config = write_config(tmp_path, job={"plan": "nodes"})
     flags = ("--config", config, "--nodes", 2, "--rendezvous", "gpu0:29500", "--node-rank")
 
     def listening():

@@ -19,6 +19,7 @@ def test_every_job_of_the_catalog_runs_on_two_ranks(tmp_path):
     names = [name for name, entry in CATALOG.entries.items() if entry.plan == "all" and not entry.devices]
     names = [name for name in names if name not in CATALOG.suites["llm"]]  # test_llm.py runs those
     names = [name for name in names if name not in CATALOG.suites["storage"]]  # and test_storage.py those
+    names.remove("brax")  # it compiles for a minute, and has a test of its own
     done = run(tmp_path, "--config", write_config(tmp_path), "--select", ",".join(names), "--workers", 2)
     assert {name: row["reason"] for name, row in done.rows.items()} == dict.fromkeys(names)
     for name, row in done.rows.items():
@@ -30,8 +31,15 @@ def test_every_job_of_the_catalog_runs_on_two_ranks(tmp_path):
         done.rows["all-gather"]["metrics"]["algorithm_bandwidth"]["value"]
         == 2 * done.rows["all-gather"]["perf"]
     )
-    assert done.rows["brax"]["perf"] * done.rows["brax"]["step_ms"] / 1000 == pytest.approx(8 * 2 * 5)
     assert done.rows["dlrm"]["perf"] * done.rows["dlrm"]["step_ms"] / 1000 == pytest.approx(64)
+
+
+@pytest.mark.nightly
+def test_brax_runs_on_two_ranks(tmp_path):
+    row = run(tmp_path, "--config", write_config(tmp_path), "--select", "brax", "--workers", 2).rows["brax"]
+    assert (row["status"], row["strategy"]) == ("ok", "pmap")
+    assert (row["n"], [worker["rank"] for worker in row["devices"]]) == (1, [0, 1])
+    assert row["perf"] * row["step_ms"] / 1000 == pytest.approx(8 * 2 * 5)
 
 
 def test_the_scaling_suite(tmp_path):

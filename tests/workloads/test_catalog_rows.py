@@ -164,11 +164,11 @@ def test_full_size_has_the_stated_parameters_and_flops(name, tmp_path, monkeypat
         assert entry.gflop_per_item == pytest.approx(work.total / items / 1e9, rel=0.02)
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 @pytest.mark.filterwarnings("ignore:.*CUDA is not available")
 @rows("fake-cuda", lambda entry: entry.parameters, size="full")
 def test_full_size_forward_pass_keeps_to_the_gpu(name, tmp_path, monkeypatch):
-    """Fake tensors refuse to mix devices, and to let the host read a value."""
+    """Fake tensors refuse to mix devices, and to let the host read a value. `make rehearse` does likewise."""
     probes.prepare_full_size(monkeypatch, name)
     with (
         probes.fake_cuda(monkeypatch, name),

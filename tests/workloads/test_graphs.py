@@ -58,7 +58,7 @@ def test_dimenet_computes_what_the_librarys_forward_pass_does(monkeypatch):
     torch.testing.assert_close(model(batch), expected, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_full_size_dimenet_keeps_its_loss_near_the_size_of_the_targets(tmp_path, monkeypatch):
     probes.prepare_full_size(monkeypatch, "dimenet")
     with running("dimenet", tmp_path, size="full", batch_size=1) as (_, steps):

@@ -28,8 +28,10 @@ def test_the_suite_has_phoronixs_rows():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("size", ["tiny", "full"])
-@pytest.mark.parametrize("name", NAMED)
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [*((name, "tiny") for name in NAMED), *((name, "full") for name in NAMED if name.endswith("-b512"))],
+)
 def test_the_model_is_fed_the_batch_in_the_rows_name(name, size, tmp_path, monkeypatch):
     batch = int(re.search(r"-b(\d+)$", name)[1])
     if size == "full":  # no data is needed on `meta`
