@@ -6,9 +6,7 @@ from pathlib import Path
 
 from appliance.groups import unique
 from appliance.hardware.model import Device
-from appliance.judge.comparability import (
-    differences,
-)
+from appliance.judge.comparability import differences
 from appliance.judge.compare_row import compare_row
 from appliance.judge.comparison import Comparison, RowComparison, SlowGpu, mean_of
 from appliance.judge.comparison_notes import comparison_notes

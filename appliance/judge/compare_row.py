@@ -3,21 +3,11 @@
 from typing import Any
 
 from appliance.groups import unique
-from appliance.judge.comparability import (
-    device_count,
-    is_bandwidth,
-    method,
-    mismatch,
-)
+from appliance.judge.comparability import device_count, is_bandwidth, method, mismatch
 from appliance.judge.comparison import RowComparison, SeriesComparison
 from appliance.judge.milabench import Relation, milabench_obstacle, relation
 from appliance.judge.nccl_tests import nccl_obstacle, nccl_relation
-from appliance.judge.ratio import (
-    Noise,
-    interval,
-    repeats_to_settle,
-    verdict,
-)
+from appliance.judge.ratio import Noise, interval, repeats_to_settle, verdict
 from appliance.results.model import Result, Row
 from appliance.results.warnings import WarningCode
 

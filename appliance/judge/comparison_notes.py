@@ -3,15 +3,9 @@
 from collections.abc import Iterator, Sequence
 from statistics import median_high
 
-from appliance.judge.comparability import (
-    method,
-    tool,
-)
+from appliance.judge.comparability import method, tool
 from appliance.judge.comparison import RowComparison
-from appliance.judge.ratio import (
-    ASSUMED_LAUNCH_PCT,
-    REPEATS,
-)
+from appliance.judge.ratio import ASSUMED_LAUNCH_PCT, REPEATS
 from appliance.results.model import Result
 from appliance.results.nodes import node_runs
 from appliance.results.warnings import WarningCode

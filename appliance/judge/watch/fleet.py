@@ -9,6 +9,8 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from appliance.errors import UsageError
 from appliance.groups import unique
 from appliance.judge.history.fleet import History, history_of
@@ -162,19 +164,16 @@ def _silent(timeline: Timeline) -> set[str]:
     starts_s = {
         host: {timeline.nights[run]: records[run].started_s for run in runs} for host, runs in by_host.items()
     }
-    last_two_s = {host: list(own.values())[-2:] for host, own in starts_s.items()}
+    # Each node's last two starts. Its own are never later than its own last sign of life.
+    before_s, last_s = np.array([[0, *own.values()][-2:] for own in starts_s.values()]).T
     gaps = {host: [(b - a).days for a, b in pairwise(own)] for host, own in starts_s.items()}
     usual = median([gap for own in gaps.values() for gap in own] or [1])
     silent = set()
     for host, runs in by_host.items():
         own_s = max(max(records[run].started_s, records[run].alive_s) for run in runs)
         gap_s = DAY_S * (median(gaps[host]) if gaps[host] else usual)
-        others = [times_s for other, times_s in last_two_s.items() if other != host]
-        ahead = sum(times_s[-1] > own_s + SILENT_AFTER_HALF * gap_s for times_s in others)
-        twice_ahead = any(
-            before_s > own_s + gap_s / 2 and last_s > own_s + SILENT_AFTER_ANY * gap_s
-            for before_s, last_s in (times_s for times_s in others if len(times_s) == 2)
-        )
-        if others and (2 * ahead >= len(others) or twice_ahead):
+        ahead = np.count_nonzero(last_s > own_s + SILENT_AFTER_HALF * gap_s)
+        twice_ahead = (before_s > own_s + gap_s / 2) & (last_s > own_s + SILENT_AFTER_ANY * gap_s)
+        if (ahead and 2 * ahead >= len(by_host) - 1) or twice_ahead.any():
             silent.add(host)
     return silent

@@ -35,13 +35,13 @@ def show(out: Console, *documents: tree.Document) -> None:
     """Print the documents. Lines are never wrapped, and no two empty lines follow each other."""
     started = gap = False
     for spans in (line for document in documents for line in _document(document)):
-        if spans:
+        if spans and out.is_terminal:
             line = Text.assemble("\n" * gap, *((visible(text), style) for text, style in spans))
             line.rstrip()
-            if out.is_terminal:
-                out.print(line, soft_wrap=True)
-            else:  # many times faster
-                out.file.write(f"{line.plain}\n")
+            out.print(line, soft_wrap=True)
+        elif spans:  # many times faster
+            plain = "\n" * gap + visible("".join(text for text, _ in spans))
+            out.file.write(f"{plain.rstrip()}\n")
         started = started or bool(spans)
         gap = started and not spans
     out.file.flush()
