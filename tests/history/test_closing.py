@@ -70,6 +70,17 @@ def test_only_the_bus_shows_that_a_card_was_taken_out(night, judged, left_on_bus
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("left_on_bus", "fate"), [(2, "open"), (1, "replaced")])
+def test_a_neighbour_in_its_slot_replaces_a_card_only_if_no_other_slot_can_have_it(
+    night, judged, left_on_bus, fate
+):
+    a, b = on_bus(2)
+    night(1, cards=[a, b], build=bus(2), afterwards={0: ECC["afterwards"][1]})
+    night(2, cards=[b | {"bus_id": a["bus_id"]}], build=bus(left_on_bus))
+    assert fates(judged().history)[0] == ("ecc", fate)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("again", "verdict"), [("2026-01-30", "FAIL"), ("2026-02-02", "PASS")])
 def test_a_second_event_within_30_days_stays_open_until_the_card_goes(night, judged, again, verdict):
     night(1, **XID)

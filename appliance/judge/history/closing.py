@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from appliance.hardware.model import Device
-from appliance.judge.history.coverage import could_show, loads_as_hard
+from appliance.judge.history.coverage import could_show, leaves_cards_out, loads_as_hard
 from appliance.judge.history.steps import RunStep
 from appliance.judge.identity import boards_differ, card_uuid, pci_slot
 from appliance.judge.model import Check
@@ -103,12 +103,13 @@ def successor(card: Device, seen: RunStep, later: RunStep) -> Device | None:
     gpus = later.node.gpus
     if _has_card(later, card):
         return None
+    new = [gpu for gpu in gpus if not any(_is_same_card(old, gpu) for old in seen.node.gpus)]
     if card.pci_address and (
         slot := [g for g in gpus if pci_slot(g.pci_address) == pci_slot(card.pci_address)]
     ):
-        return slot[0]
+        # Two of its cards may have changed slots, and this run may just leave the other out.
+        return slot[0] if slot[0] in new or not leaves_cards_out(seen, later) else None
     is_unknown = not (card.pci_address and later.node.on_bus)  # so only the number of cards can tell
-    new = [gpu for gpu in gpus if not any(_is_same_card(old, gpu) for old in seen.node.gpus)]
     is_whole = len(gpus) >= len(seen.node.gpus) and len(new) < len(gpus)
     return new[0] if new and is_whole and is_unknown else None
 
