@@ -8,6 +8,7 @@ from datetime import date, timedelta
 from itertools import combinations
 from typing import NamedTuple
 
+from appliance.groups import gathered
 from appliance.hardware.model import Board, Device
 from appliance.results.model import start_s
 from appliance.results.nodes import NodeRun
@@ -194,9 +195,7 @@ def _hosts(
 ) -> list[str]:
     """Each run's machine. One that was renamed, or has no name of its own, is known by most of its cards."""
     shared = _shared_names(runs, nights) | _names_that_changed_machine(runs)
-    runs_of: dict[str | None, list[int]] = defaultdict(list)
-    for run, one in enumerate(runs):
-        runs_of[one.hostname].append(run)
+    runs_of = gathered((one.hostname, run) for run, one in enumerate(runs))
 
     def was_another_node(name: str, run: int) -> bool:
         """Whether that name had other cards before this run."""
@@ -227,9 +226,7 @@ def _hosts(
 
 def _shared_names(runs: Sequence[Sighting], nights: Sequence[date]) -> set[str | None]:
     """The names of two machines that ran at once, or both on two nights. Once may be a change of cards."""
-    of_night: dict[tuple[str | None, date], list[Sighting]] = defaultdict(list)
-    for one, night in zip(runs, nights, strict=True):
-        of_night[one.hostname, night].append(one)
+    of_night = gathered(((one.hostname, night), one) for one, night in zip(runs, nights, strict=True))
     shared, doubled = set(), set()
     for (hostname, _), own in of_night.items():
         if len(own) < 2 or hostname in shared:

@@ -9,6 +9,7 @@ import random
 from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
@@ -35,6 +36,7 @@ from tests.fakes.sysfs import xgmi_board
 CATALOG = load_catalog()
 SUITE = list(CATALOG.suites["qualify"])
 RUN_S = 300
+HEALTH = {}  # by a GPU and its card's values
 DIGESTS = Digests(values={"made-up": "0123456789abcdef"}, setup={"compute units": "132"})
 
 
@@ -122,6 +124,9 @@ class Machine:
             self.build(root)
             self._write_files(root, 0)
             backend = open_backend("rocm" if self.amd else "cuda")
+            states = (*self.cards, *self.loaded.values(), *self.afterwards.values())
+            if not self.amd and not any(one.get("xids") or one.get("fail") for one in states):
+                patch.setattr(backend, "health", partial(_health_read_once, backend.health, cards))
             gpus, monitor = backend.devices(), Monitor(backend, backend.devices())
             before, machine = monitor.look(), describe_machine(gpus, left_out=backend.left_out)
             kernel_log = KernelLogReader(machine)
@@ -232,6 +237,17 @@ class Machine:
             CaseTrace(name=f"NUMA node {number}", threads=threads, samples=samples[number])
             for number, (threads, _) in enumerate(self.numa)
         ]
+
+
+def _health_read_once(read, cards, gpu):
+    """A card's health takes 140 calls to NVML, and most cards are as in other tests.
+
+    This is not for a machine with Xids or failing calls, where a read depends on those before it.
+    """
+    key = gpu, repr([card for card in cards if card["uuid"] in (gpu.uuid, gpu.parent_uuid)] or cards)
+    if key not in HEALTH:
+        HEALTH[key] = read(gpu)
+    return HEALTH[key]
 
 
 def usual_rate(name, gpu):

@@ -1,10 +1,10 @@
 """A measured network as grids, in which a slow part is a cell, a line or a block."""
 
-from collections import defaultdict
 from statistics import median
 
 import numpy as np
 
+from appliance.groups import gathered
 from appliance.judge.fabric.measured import MeasuredFabric
 from appliance.judge.model import LinkMap
 from appliance.words import some
@@ -40,9 +40,9 @@ def _nodes_by_rails(fabric: MeasuredFabric) -> LinkMap:
 
 def _switches_by_switches(fabric: MeasuredFabric, level: int) -> LinkMap:
     """The median link between each two groups of switches, against the fastest kind of link."""
-    tier, links, speeds = fabric.arrays.tiers[level], fabric.links, defaultdict(list)
-    for one, other, speed in zip(tier.group[links.first], tier.group[links.second], links.speed, strict=True):
-        speeds[frozenset((one, other))].append(speed / fabric.sound_speed)
+    tier, links = fabric.arrays.tiers[level], fabric.links
+    pairs = map(frozenset, zip(tier.group[links.first], tier.group[links.second], strict=True))
+    speeds = gathered(zip(pairs, links.speed / fabric.sound_speed, strict=True))
     groups, names = range(len(tier.switches)), [some(own) for own in tier.switches]
     cells = [[speeds.get(frozenset((one, other))) for other in groups] for one in groups]
     shares = [[round(median(own), 3) if own else None for own in line] for line in cells]

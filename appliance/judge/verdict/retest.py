@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from appliance.decimals import unambiguous
-from appliance.groups import unique
+from appliance.groups import gathered, unique
 from appliance.judge.claim_evidence import ClaimEvidence, flag_value
 from appliance.judge.model import Check, Finding, Retest
 from appliance.judge.rules.engine import RULES
@@ -57,12 +57,10 @@ def rows_that_show(failed: Sequence[Check], run: ClaimEvidence) -> list[str]:
     """A row for each kind of check; one serves several where it can. Rates that nothing explains need all."""
     if all(RULES[one.name].symptom and one.row for one in failed):
         return unique(one.row for one in failed if one.row)
-    options: dict[str, list[str]] = {}
-    for one in failed:
-        options.setdefault(one.name, []).extend(_shown_by(one, run))
+    options = gathered((one.name, row) for one in failed for row in _shown_by(one, run))
     chosen: list[str] = []
     for rows in options.values():
-        if rows and not set(rows) & set(chosen):
+        if not set(rows) & set(chosen):
             best = [row for row in rows if row == LOOPBACK or (row in run.rows and run.rows[row].soak)]
             chosen.append((best or rows)[0])
     return chosen
