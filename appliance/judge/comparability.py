@@ -2,11 +2,12 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from appliance.catalog.model import WITHOUT_TF32
 from appliance.catalog.params import MASKED_HASH, is_masked, variables_in
+from appliance.hardware.model import Device
 from appliance.results.model import Result, Row, Software
 from appliance.results.part import Part
 from appliance.results.requests import lengths_differ
@@ -141,13 +142,27 @@ def _brief(value: Any) -> str:
     return f"{value if isinstance(value, str) else json.dumps(value):.200}"
 
 
+def gpus_in_words(gpus: Iterable[Device]) -> str:
+    """Such as "8 x NVIDIA H200"."""
+    counts = Counter(" ".join(filter(None, [gpu.model or "unknown GPU", gpu.partition])) for gpu in gpus)
+    return ", ".join(f"{count} x {name}" for name, count in sorted(counts.items()))
+
+
+def card_settings(gpus: Sequence[Device]) -> dict[str, str | None]:
+    """What is set on the cards themselves, and may explain a change of speed."""
+    return {
+        "ECC": distinct("on" if gpu.ecc else "off" for gpu in gpus if gpu.ecc is not None),
+        "VBIOS": distinct(gpu.vbios for gpu in gpus),
+        "power limit": distinct(gpu.power_limit_w and f"{gpu.power_limit_w:g} W" for gpu in gpus),
+    }
+
+
 def setup(result: Result) -> dict[str, str | None]:
     """What may explain a change of speed. None is unknown."""
     machine, software, source = result.machine, result.software, result.source
     count, gpus = len(result.settings.devices), machine.gpus
     gpus = [gpu for gpu in gpus if gpu.index in result.settings.devices] or gpus
-    models = Counter(" ".join(filter(None, [gpu.model or "unknown GPU", gpu.partition])) for gpu in gpus)
-    named = ", ".join(f"{number} x {model}" for model, number in sorted(models.items()))
+    named = gpus_in_words(gpus)
     if result.settings.device == "cpu":
         named = f"none ({counted(count, 'CPU worker')})"
     image = " ".join(filter(None, [software.image, software.image_digest]))
@@ -160,8 +175,9 @@ def setup(result: Result) -> dict[str, str | None]:
         "tool": " ".join(filter(None, [tool(result), source.version if source else software.bench])),
         "commit": software.commit,
         "GPU UUIDs": distinct(gpu.uuid for gpu in gpus),
-        "VBIOS": distinct(gpu.vbios for gpu in gpus),
-        "power limit": distinct(gpu.power_limit_w and f"{gpu.power_limit_w:g} W" for gpu in gpus),
+        "NCCL": nccl_version(software),
+        **card_settings(gpus),
+        "BIOS": machine.board.bios,
         "CPU": machine.cpu.model,
         "host": machine.hostname,
         "kernel": machine.kernel,

@@ -1,6 +1,5 @@
 """A node's part of a run, as the rules read it."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +10,7 @@ from appliance.catalog.model import fingerprint_of
 from appliance.groups import gathered, group_by
 from appliance.hardware.health import GpuHealth, Health, Port, Snapshot
 from appliance.hardware.model import Device, Machine, Telemetry
+from appliance.judge.comparability import gpus_in_words
 from appliance.judge.fabric.measured import MeasuredFabric, fabric_of, has_links
 from appliance.judge.switch_ports import manages_switches
 from appliance.results.layout import Attachment
@@ -82,10 +82,9 @@ class NodeEvidence(NodeRun):
     @cached_property
     def hardware(self) -> str:
         """Its GPUs in words, such as "8 x NVIDIA H200"."""
-        models = Counter("CPU worker" if self.on_cpu else gpu.model or "unknown GPU" for gpu in self.devices)
-        return (
-            ", ".join(f"{count} x {name}" for name, count in sorted(models.items())) or "an unknown machine"
-        )
+        if self.on_cpu and self.devices:
+            return f"{len(self.devices)} x CPU worker"
+        return gpus_in_words(self.devices) or "an unknown machine"
 
     @property
     def cpus(self) -> str:
@@ -132,6 +131,12 @@ class NodeEvidence(NodeRun):
             evidence = self.evidence[row.name] if self.rows.get(row.name) is row else RowEvidence(row)
             own = evidence.workers_by_node[self.rank]
         return [worker for worker in own if device is None or worker.device == device.index]
+
+    @cached_property
+    def pulsed_rows(self) -> set[str]:
+        """The names of the rows whose load came and went, finished or not."""
+        planned = self.result.settings.benchmarks
+        return {one.name for one in planned if one.definition and one.definition.get("pulse_hz")}
 
     def attempts(self) -> Iterator[Row]:
         return (attempt for row in self.rows.values() for attempt in row.every_attempt)

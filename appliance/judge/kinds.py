@@ -23,6 +23,12 @@ def is_datacentre(gpu: Device) -> bool:
     return not DESKTOP.search(gpu.model or "")
 
 
+def usual_power_limit_w(gpu: Device, default_w: float) -> float:
+    """The least power limit that a sound card has: its default, unless its model is usually set lower."""
+    card = card_of(gpu)
+    return min(default_w, card.usual_power_w.value) if card and card.usual_power_w else default_w
+
+
 def is_for_the_screen(gpu: Device, gpus: Sequence[Device]) -> bool:
     """Whether it is a small desktop card beside datacentre cards, as in a DGX Station."""
     is_small = not is_datacentre(gpu) and (gpu.memory_mib or 0) <= DISPLAY_CARD_MIB

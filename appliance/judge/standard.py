@@ -79,10 +79,6 @@ def tagged(name: str, tag: str) -> bool:
     return entry is not None and tag in entry.tags
 
 
-def is_pulsed(name: str) -> bool:
-    return name in catalog().entries and bool(catalog().entries[name].pulse_hz)
-
-
 def is_host_bound(row: Row) -> bool:
     """Whether its rate depends on the slot and the CPU, so that healthy GPUs of one machine differ in it."""
     return tagged(row.name, BY_NATURE)

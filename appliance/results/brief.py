@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, ClassVar, Literal, cast
 
 from pydantic import ConfigDict, ValidationError
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
@@ -12,7 +12,7 @@ from appliance.hardware.health import Health
 from appliance.hardware.model import Board, Device, Kind
 from appliance.results.files import read_bytes
 from appliance.results.measures import StorageUse
-from appliance.results.model import Result, Source
+from appliance.results.model import Result, Row, Source
 from appliance.results.part import Part
 from appliance.results.store import MAX_RESULT_BYTES, load_result, result_path
 
@@ -50,6 +50,10 @@ class BriefFinding(Part):
     code: str
 
 
+class BriefDefinition(TypedDict, total=False):
+    pulse_hz: list[int] | None
+
+
 class BriefRow(Part):
     name: str
     status: str
@@ -74,6 +78,9 @@ class BriefRow(Part):
     cases: list[BriefCase] = []
     links: list[BriefLink] = []
     findings: list[BriefFinding] = []
+    definition: BriefDefinition = {}
+
+    is_pulsed: ClassVar = Row.is_pulsed
 
 
 class BriefHop(Part):

@@ -2,10 +2,11 @@ import pytest
 from scipy import stats
 
 from appliance.catalog.load import load_catalog
+from appliance.hardware.model import Board, Machine
 from appliance.judge.compare import compare
 from appliance.judge.comparison import exit_code
 from appliance.judge.milabench import relation
-from appliance.results.model import Source
+from appliance.results.model import Software, Source
 from scripts.campaigns.compare import simulate
 from tests.fakes.results import row
 from tests.fakes.runs import gpu_run, measured
@@ -186,6 +187,16 @@ def test_what_differs():
         ("driver", "1.0", "2.0"),
         ("torch", "2.14.1", "2.15"),
     ]
+
+
+def test_it_names_the_changes_that_watch_does():
+    def run_with(ecc, bios, nccl):
+        made = gpu_run(measured(), software=Software(bench="0.1.0", packages={"nvidia-nccl-cu13": nccl}))
+        cards = [gpu.model_copy(update={"ecc": ecc}) for gpu in made.machine.gpus]
+        return made.model_copy(update={"machine": Machine(gpus=cards, board=Board(bios=bios))})
+
+    found = compare(run_with(True, "1.0", "2.28"), run_with(False, "1.1", "2.30")).differences
+    assert [(one.what, one.other) for one in found] == [("NCCL", "2.30"), ("ECC", "off"), ("BIOS", "1.1")]
 
 
 @pytest.mark.parametrize("perf", [0, -1, 1e-300, 1e300])

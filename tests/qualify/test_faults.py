@@ -4,9 +4,10 @@ import pytest
 
 from appliance.results.trace import Failure
 from appliance.results.warnings import WarningCode
-from tests.fakes.hardware import uuid
+from tests.fakes.hardware import h100, uuid
 from tests.fakes.machines import h100s, port
-from tests.qualify.rules import pairs, with_facts
+from tests.qualify.card_rules import GH200
+from tests.qualify.rules import pairs, read_in, with_facts
 
 AMD_CARD = "sys/bus/pci/devices/0000:1c:00.0"
 
@@ -105,6 +106,25 @@ def test_one_gpu_15_percent_slow(judge, count):
 def test_the_likely_cause(judge, row, loaded, cause):
     [check] = judge(speed={(row, 5): 0.85}, loaded={5: loaded}).having("FAIL", name="spread")
     assert check["cause"].startswith(cause) if cause else check["cause"] is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("limit_w", "cause"), [(700, None), (600, "power: its limit is 600 W of 900")])
+def test_only_a_power_limit_that_fails_is_a_cause(judge, limit_w, cause):
+    cards = [h100(0, **GH200, power_limit_mw=limit_w * 1000)]
+    said = judge({"minimum": {"bf16": 5000}}, cards=cards, rows=["bf16"])
+    assert [check["cause"] for check in said.having("FAIL") if check["row"]] == [cause]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "pulse_hz", "status"), [("burn", [1], "NOTE"), ("burn-pulse", [], "FAIL")])
+def test_a_row_is_pulsed_by_its_definition_and_not_by_its_name(judge, name, pulse_hz, status):
+    def redefined(benchmark):
+        return benchmark.model_copy(update={"pulse_hz": pulse_hz}) if benchmark.name == name else benchmark
+
+    slowed = read_in(name, throttle_reasons=["hw_slowdown"])
+    said = judge(rows=["bf16", name], edit_benchmark=redefined, **slowed)
+    assert said.having(status, name="slowdown")
 
 
 @pytest.mark.slow

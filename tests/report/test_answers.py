@@ -156,7 +156,9 @@ def test_a_history_follows_the_rate_of_the_hosts_memory(tmp_path):
         for name, day, rate in (("old", 1, 200), ("new", 2, 100))
     ]
     assert runs[0][1].rows[0].cases
-    assert history_page(runs).answer.title == "Some speeds have fallen."
+    page = history_page(runs)
+    assert page.answer.title == "Some speeds have fallen."
+    assert page.blocks[1].title in page.answer.next_step
 
 
 def test_a_history_and_a_verdict_answer_too(tmp_path):

@@ -189,7 +189,7 @@ def _rates(
     row: Row, gpus: Sequence[Device], hosts: Sequence[str], settings: Settings
 ) -> Iterator[tuple[tuple[Work, int | None], float, float]]:
     """What was measured, its rate and its standard error. A GPU's launches are averaged."""
-    if standard.is_pulsed(row.name):
+    if row.is_pulsed:
         return
     did = _work(row, hosts, settings)
     places = {gpu.index: place for place, gpu in enumerate(gpus)}

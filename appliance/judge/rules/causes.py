@@ -7,6 +7,7 @@ from statistics import median
 from appliance.hardware.model import SLOWDOWN_REASONS, Device, Telemetry
 from appliance.judge import standard
 from appliance.judge.evidence import NodeEvidence
+from appliance.judge.kinds import usual_power_limit_w
 from appliance.judge.rules.counters import POWER_SLACK
 from appliance.judge.rules.host import slow_link_settings
 from appliance.judge.rules.registry import Cause
@@ -78,7 +79,7 @@ def _causes(node: NodeEvidence, row: Row, gpu: Device) -> Iterator[Cause]:
     states = [state for pair in node.snapshots(gpu) for state in pair]
     limit_w = min((one.power_limit_w for one in states if one.power_limit_w is not None), default=0)
     default_w = max((one.default_power_limit_w or 0 for one in states), default=0)
-    if 0 < limit_w < POWER_SLACK * default_w:
+    if 0 < limit_w < POWER_SLACK * usual_power_limit_w(gpu, default_w):
         yield Cause(f"power: its limit is {limit_w:g} W of {default_w:g}{clocks}", "configure")
     if is_locked(own) and clock and clock < LOW_CLOCK * (gpu.max_clock_mhz or 0):
         yield Cause(f"a locked clock, at {clock:.0f} MHz of {gpu.max_clock_mhz}", "configure")

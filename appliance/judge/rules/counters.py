@@ -3,9 +3,8 @@
 import re
 
 from appliance.hardware.model import Device
-from appliance.hardware.peaks import card_of
 from appliance.judge.claim_evidence import ClaimEvidence
-from appliance.judge.kinds import is_datacentre, is_virtual_function
+from appliance.judge.kinds import is_datacentre, is_virtual_function, usual_power_limit_w
 from appliance.judge.model import Status, amount
 from appliance.judge.rules.order import at_least
 from appliance.judge.rules.readings import UNREAD, GpuReadings
@@ -157,8 +156,7 @@ def power_limit(one: GpuReadings) -> Ruling:
     default_w = max(one.seen("default_power_limit_w"), default=None)
     if not limit_w or not default_w:
         return one.unread("its power limit", expected=one.gpu.kind == "cuda")
-    card = card_of(one.gpu)
-    least_w = min(default_w, card.usual_power_w.value) if card and card.usual_power_w else default_w
+    least_w = usual_power_limit_w(one.gpu, default_w)
     low = limit_w < POWER_SLACK * least_w
     message = f"its power limit is {amount(limit_w)} W, and its default {amount(default_w)} W"
     return one.says("FAIL" if low else "PASS", message, None, limit_w, least_w)

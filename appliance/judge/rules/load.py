@@ -32,7 +32,7 @@ def link_under_load(node: NodeEvidence, gpu: Device) -> tuple[int | None, int | 
     stressed = [
         (name, seen) for name, seen in loaded if gpu.kind == "cuda" and standard.tagged(name, "stress")
     ]
-    late = [seen for name, seen in stressed if not standard.is_pulsed(name)]
+    late = [seen for name, seen in stressed if name not in node.pulsed_rows]
 
     def best(field: str) -> int | None:
         values = [getattr(seen, field) for seen in late if getattr(seen, field)]
@@ -91,7 +91,7 @@ def slowdown(one: GpuReadings) -> Ruling:
     timed = [reason for reason in HARDWARE_REASONS if one.rise("slowdown_s", reason)]
     if reasons := sorted({*rows, *timed}):
         names = unique(name for each in rows.values() for name in each)
-        if reasons == ["hw_slowdown"] and all(map(standard.is_pulsed, names)):
+        if reasons == ["hw_slowdown"] and one.node.pulsed_rows.issuperset(names):
             message = f"hw_slowdown in {some(names)} alone, which the driver may report when a clock changes"
             return one.says("NOTE", message, None, "hw_slowdown")
         return _slowed(one, reasons, f"in {some(names)}" if names else "between two readings")

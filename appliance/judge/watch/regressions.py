@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from appliance.hardware.model import Device
-from appliance.judge.comparability import Difference, distinct, known_differences
+from appliance.judge.comparability import Difference, card_settings, distinct, known_differences
 from appliance.judge.history.timeline import Timeline
 from appliance.judge.identity import DAY_S
 from appliance.judge.model import identity_of
@@ -110,9 +110,7 @@ def _changes(history: RateHistory, onset: int, timeline: Timeline) -> Iterator[D
             "slot": gpu.pci_address if gpu else None,
             "driver": distinct(one.driver for one in gpus),
             **{STACK_NAMES.get(key, key): value for key, value in record.stack._asdict().items()},
-            "ECC": distinct("on" if one.ecc else "off" for one in gpus if one.ecc is not None),
-            "VBIOS": distinct(one.vbios for one in gpus),
-            "power limit": distinct(one.power_limit_w and f"{one.power_limit_w:g} W" for one in gpus),
+            **card_settings(gpus),
         }
         sides.append((facts, Counter(one.uuid or one.serial for one in gpus)))
     (old, old_cards), (new, new_cards) = sides

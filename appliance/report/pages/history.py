@@ -42,6 +42,7 @@ from appliance.words import counted, natural_order, some
 
 MAX_CHARTS = 300
 MAX_EARLIER = 20  # runs whose tables a page that is mailed also holds
+SEE_THE_SLOWER_ROWS = 'They are listed under "Needs attention over the runs".'
 MarkedTrend = tuple[Trend, str, list[Tick]]  # with its host, and the numbered changes to mark
 
 
@@ -107,8 +108,10 @@ def _answer(latest: Overview, runs: int, faulty: int, *, has_slowed: bool) -> An
     if not news:
         return replace(own, text=f"{own.text} That is the latest of {runs} results.".strip())
     text = f"The latest, {latest.result.name}: {own.title} {own.text}".strip()
-    next_step = own.next_step if own.tone == "bad" else "`bench watch` says what still needs attention."
-    return Answer("bad", f"{' and '.join(news).capitalize()}.", text, next_step)
+    next_step = "`bench watch` says what still needs attention." if faulty else SEE_THE_SLOWER_ROWS
+    return Answer(
+        "bad", f"{' and '.join(news).capitalize()}.", text, own.next_step if own.tone == "bad" else next_step
+    )
 
 
 def _earlier_fault(faulty: Sequence[str]) -> Iterator[Notice]:
