@@ -146,7 +146,7 @@ def _differences(summary: Row, fresh: Row, result: Result) -> Iterator[str]:
         pairs += [
             (f"{k} of device {found.device}", getattr(said, k), getattr(found, k))
             for k in WORKER_FIELDS
-            if k not in unchecked
+            if getattr(said, k) != getattr(found, k) and k not in unchecked
         ]
         reasons = (one.telemetry and one.telemetry.throttle_reasons for one in (said, found))
         pairs.append((f"the throttling of device {found.device}", *reasons))

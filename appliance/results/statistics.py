@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -86,6 +87,7 @@ def percentiles(values: Sequence[float], percents: Sequence[int]) -> list[float 
     return [value if len(values) >= passes_for(percent) else None for percent, value in found]
 
 
+@lru_cache
 def t95(freedom: float) -> float:
     from scipy.special import stdtrit  # takes 0.2 s, which commands that measure nothing need not pay
 

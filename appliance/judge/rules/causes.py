@@ -69,12 +69,14 @@ def _causes(node: NodeEvidence, row: Row, gpu: Device) -> Iterator[Cause]:
         yield Cause(f"heat or power: hardware slowdown{clocks}", "cooling")
     if gpu.index in standard.loader_bound(row):
         yield Cause("the data loader: the GPU waited for the CPUs", "configure")
-    narrow = any(
+    paced_by_link = standard.is_host_bound(row) or row.plan != "each"
+    crosses_link = paced_by_link or row.batch_size  # products and memory patterns never do
+    narrow = crosses_link and any(
         getattr(own, field) and getattr(own, field) < (others(field) or getattr(gpu, f"max_{field}") or 0)
         for field in ("pcie_generation", "pcie_width")
     )
     link = Cause(f"a narrow link: PCIe Gen{own.pcie_generation or '?'} x{own.pcie_width or '?'}", "cabling")
-    if narrow and (standard.is_host_bound(row) or row.plan != "each"):
+    if narrow and paced_by_link:
         yield link
     states = [state for pair in node.snapshots(gpu) for state in pair]
     limit_w = min((one.power_limit_w for one in states if one.power_limit_w is not None), default=0)
@@ -91,5 +93,5 @@ def _causes(node: NodeEvidence, row: Row, gpu: Device) -> Iterator[Cause]:
         yield Cause(f"a low clock{clocks}", "configure")
     if standard.host_paced(row, gpu) and (busy := busy_pct(node.workers(row, gpu))) is not None:
         yield Cause(f"the host: the GPU was idle for {100 - busy:.0f}% of the time", "configure")
-    if narrow and row.batch_size:  # products and memory patterns never cross the link
+    if narrow:
         yield link
