@@ -12,7 +12,10 @@ FOR_TRAINING = ("torch._dynamo",)  # every optimizer imports it
 FOR_MODELS = (*FOR_TRAINING, "torchvision", "timm", "transformers.modeling_utils")
 # Words in a user's workload.
 TRAINING_WORDS = re.compile(rb"\b(Trainer|training|optim|compile|compiled)\b")
-MODEL_WORDS = re.compile(rb"\b(torchvision|timm|transformers|diffusers|peft|benchmarks)\b")
+MODEL_WORDS = re.compile(
+    rb"\b(torchvision|timm|transformers|diffusers|peft"
+    rb"|benchmarks(?!\.(compute|memory|stress|communication|storage)))\b"
+)
 
 
 def preloads_for(benchmarks: Iterable[Benchmark]) -> tuple[str, ...]:

@@ -51,9 +51,7 @@ def permanent(verdict):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.nightly) for n in range(4, 100))]
-)
+@pytest.mark.parametrize("seed", range(100))
 def test_no_clean_run_closes_a_permanent_fault_and_no_order_matters(copy, seed):
     dice = random.Random(seed)
     kinds = [dice.choice(["wrong", "ecc"]), *dice.choices([*CLEAN, *FAULTY], k=dice.randrange(7))]

@@ -33,6 +33,11 @@ def row_faults(row, expected, records, card_mib):
     yield from dict.fromkeys(fault for record in records for fault in _worker_faults(row, expected, record))
 
 
+def count_faults(row, entry):
+    if row.status == "ok" and entry.parameters not in (None, row.parameters):
+        yield f"it has {row.parameters} parameters, and the catalog gives {entry.parameters}"
+
+
 def is_near(peak_mib, stated_mib):
     return abs(stated_mib - peak_mib) <= max(MEMORY_TOLERANCE * peak_mib, WORKSPACES_MIB)
 

@@ -20,7 +20,7 @@ from appliance.judge.model import EXIT_CODES
 from appliance.results.store import load_result
 from appliance.runner.memory import NEARLY_FULL
 from tests.null_gpu.cards import BUILD, CARDS, null_gpu_env
-from tests.null_gpu.faults import row_faults
+from tests.null_gpu.faults import count_faults, row_faults
 from tests.null_gpu.known import CANNOT_RUN, reason_in
 from tests.null_gpu.record import FOLDER_VARIABLE, WorkerRecord
 
@@ -105,6 +105,7 @@ def run(launch, expected):
         faults.append(f"{launch.name}: bench exited with {max(codes)}; see {folder}")
     if (folder / "run").exists():
         rows = {row.name: row for row in load_result(folder / "run").rows}
+        entries = load_catalog().entries
         records = [
             WorkerRecord.model_validate_json(file.read_text()) for file in (folder / "workers").iterdir()
         ]
@@ -113,6 +114,7 @@ def run(launch, expected):
             if name in rows:
                 workers = [record for record in records if record.row == name]
                 found = row_faults(rows[name], own, workers, CARDS[launch.card].memory_mib)
+                found = [*found, *count_faults(rows[name], entries[name])]
             faults += [f"{launch.card}: {name}: {fault}" for fault in found]
     print(f"{launch.name}: {len(expected)} rows in {time.monotonic() - began_s:.0f} s", flush=True)
     for fault in faults:

@@ -101,7 +101,7 @@ def test_a_dry_run_shows_the_smaller_batch_and_a_chosen_batch_is_never_cut(tmp_p
     assert planned("--batch-size", 48)["skip"].startswith("batch 48 needs 35.")
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_a_job_that_nearly_fills_its_cards_and_runs_out_is_skipped(tmp_path):
     flags = "--config", HERE / "brief.yaml", "--duration", 0.001, "--run-name", "run"
     done = bench(tmp_path, "run", "--select", "opt-6_7b", *flags, env=null_gpu_env(CARDS["h100"], 2))

@@ -108,6 +108,26 @@ def failures(verdict):
     ]
 
 
+def test_the_run_goes_on_without_a_node_that_is_killed(tmp_path):
+    """On loopback. The rounds last long enough to kill a node between two."""
+    tiny = {"params": {"size_bytes": 1 << 16}, "timing": TIMING}
+    (tmp_path / "config.yaml").write_text(
+        yaml.safe_dump({"benchmarks": {"fabric-multinode": {"tiny": tiny}}})
+    )
+    flags = "--config", "config.yaml", "--select", "fabric-multinode,all-reduce-multinode"
+    *others, last = agents(tmp_path, *flags, count=3)
+    wait_until(lambda: list(last.folder.glob("logs/fabric-multinode.*")) or last.process.poll())
+    last.process.kill()
+    first, second, _ = (agent.finish() for agent in (*others, last))
+    assert (first.code, second.code) == (1, 1), first.err
+    for row in first.rows.values():
+        assert (row["status"], row["device_count"]) == ("ok", 2)
+        assert "nodes-missing: node 2 dropped out" in " ".join(row["warnings"])
+    outcomes = {node["name"]: node["verdict"] for node in verdict_on(tmp_path, first.folder)["nodes"]}
+    assert (len(outcomes), outcomes["host2"] != "PASS") == (3, True)
+
+
+@pytest.mark.nightly
 def test_a_slow_cable_is_named_and_the_run_goes_on_without_a_node_that_is_killed(tmp_path, cluster):
     cluster.slow_node(2, PORT_MBIT // 2)
     started = cluster.start(tmp_path, "fabric-multinode", "all-reduce-multinode")

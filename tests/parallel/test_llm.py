@@ -25,6 +25,7 @@ MIDDLE = SMALL | {
 SEVENTY = {"serve-70b-c1", "serve-70b-c32"}
 # These run the same code as a row that is left.
 ALIKE = ["serve-1b-*", "serve-8b-*c8", "serve-8b-*c32", "*-c128", "*-c256", "serve-70b-c1", "pretrain-1b"]
+ALIKE += ["serve-8b-long-c16", "pretrain-8b-slice"]
 
 
 @pytest.mark.slow

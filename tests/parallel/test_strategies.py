@@ -47,13 +47,26 @@ HALVES = {
 }
 
 
+# Every rank of a ZeRO row imports DeepSpeed, which takes seconds.
+NIGHTLY = {"zero1", "zero2-clipped", "zero2-bf16", "zero2-fp16"}
+
+
+def each_of(names):
+    marked = [pytest.param(name, marks=[pytest.mark.nightly] * (name in NIGHTLY)) for name in names]
+    return pytest.mark.parametrize("name", marked)
+
+
 @pytest.fixture(scope="module")
-def done(tmp_path_factory):
+def done(request, tmp_path_factory):
+    """One run of the rows that the chosen tests ask for."""
+    own = (item for item in request.session.items if item.module is request.module)
+    wanted = {item.callspec.params["name"] for item in own if "done" in item.fixturenames}
     folder = tmp_path_factory.mktemp("strategies")
     common = {"workload": str(SCRIPTED.with_name("strategies.py")), "plan": "all", "batch_size": 2}
     rows = {
         name: common | case | {"params": case["params"] | {"report": str(folder / name)}}
         for name, case in (CASES | HALVES).items()
+        if name in wanted
     }
     return run(folder, "--config", write_config(folder, **rows), "--workers", 2)
 
@@ -63,7 +76,7 @@ def facts(done, name):
     return [json.loads((done.folder.parents[1] / f"{name}.{rank}").read_text()) for rank in (0, 1)]
 
 
-@pytest.mark.parametrize("name", CASES)
+@each_of(CASES)
 def test_two_ranks_reach_the_weights_of_one_process_on_the_joined_batch(done, name):
     for rank in facts(done, name):
         assert rank["moved"] > 1e-4
@@ -72,14 +85,14 @@ def test_two_ranks_reach_the_weights_of_one_process_on_the_joined_batch(done, na
     assert done.rows[name]["strategy"] == CASES[name]["strategy"]
 
 
-@pytest.mark.parametrize("name", HALVES)
+@each_of(HALVES)
 def test_the_sharded_strategies_train_in_16_bits(done, name):
     for rank in facts(done, name):
         assert rank["error"] < 0.01
     assert done.rows[name]["precision"] == HALVES[name]["precision"]
 
 
-@pytest.mark.parametrize("name", SHARES)
+@each_of(SHARES)
 def test_a_rank_holds_only_its_share(done, name):
     for rank in facts(done, name):
         assert (rank["weights_held"], rank["state_held"]) == pytest.approx(SHARES[name], abs=0.01)

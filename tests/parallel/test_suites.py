@@ -13,13 +13,21 @@ from tests.support.cli import BRIEF, SCRIPTED, bench, run, write_config
 
 pytestmark = pytest.mark.slow
 CATALOG = load_catalog(devices=2)
+ELSEWHERE = {*CATALOG.suites["llm"], *CATALOG.suites["storage"], "brax"}  # these have tests of their own
+JOBS = [
+    name
+    for name, entry in CATALOG.entries.items()
+    if entry.plan == "all" and not entry.devices and name not in ELSEWHERE
+]
+# The others leave their collectives to a strategy, which test_strategies.py covers.
+OWN_COLLECTIVES = [name for name in JOBS if not CATALOG.entries[name].parameters]
+OWN_COLLECTIVES += ["dlrm", "dinov2-giant-gpus"]
 
 
-def test_every_job_of_the_catalog_runs_on_two_ranks(tmp_path):
-    names = [name for name, entry in CATALOG.entries.items() if entry.plan == "all" and not entry.devices]
-    names = [name for name in names if name not in CATALOG.suites["llm"]]  # test_llm.py runs those
-    names = [name for name in names if name not in CATALOG.suites["storage"]]  # and test_storage.py those
-    names.remove("brax")  # it compiles for a minute, and has a test of its own
+@pytest.mark.parametrize(
+    "names", [OWN_COLLECTIVES, pytest.param(JOBS, marks=pytest.mark.nightly)], ids=["some", "all"]
+)
+def test_the_jobs_of_the_catalog_run_on_two_ranks(tmp_path, names):
     done = run(tmp_path, "--config", write_config(tmp_path), "--select", ",".join(names), "--workers", 2)
     assert {name: row["reason"] for name, row in done.rows.items()} == dict.fromkeys(names)
     for name, row in done.rows.items():

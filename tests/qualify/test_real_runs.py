@@ -21,7 +21,8 @@ def failures(done):
 
 
 def test_the_whole_suite_is_a_trial_on_the_cpu(tmp_path):
-    done = bench(tmp_path, *ON_CPU, "--workers", 2, "--burn", 3, "--json")
+    (tmp_path / "brief.yaml").write_text(yaml.safe_dump({"timing": BRIEF}))
+    done = bench(tmp_path, *ON_CPU, "--config", "brief.yaml", "--workers", 2, "--burn", 3, "--json")
     verdict = json.loads(done.out)
     assert (done.code, verdict["verdict"]) == (4, "INCONCLUSIVE")
     assert [check["name"] for check in verdict["checks"] if check["status"] == "INCONCLUSIVE"] == ["trial"]

@@ -66,7 +66,7 @@ def test_convolutions_get_the_layout_that_miopen_will_use(on_amd, monkeypatch, t
 
     with (
         torch.nn.modules.module.register_module_forward_pre_hook(look),
-        running(name, tmp_path, precision="fp32") as (_, steps),
+        running(name, tmp_path, precision="fp32", batch_size=2) as (_, steps),
     ):
         next(steps)
     assert all(weight for weight, _ in seen)

@@ -139,7 +139,7 @@ class BuiltError(Exception):
     pass
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 @rows(where=lambda entry: entry.parameters, size="full")
 def test_full_size_has_the_stated_parameters_and_flops(name, tmp_path, monkeypatch):
     """By a whole step on `meta`, which also refuses to let the host read a value."""

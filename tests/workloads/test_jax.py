@@ -31,6 +31,7 @@ def test_tiny_form_counts_its_steps_and_compiles_only_in_the_first(name, items, 
     assert np.isfinite([first.loss, second.loss]).all() and first.loss != second.loss
 
 
+@pytest.mark.nightly
 @pytest.mark.parametrize(("name", "networks"), [("dqn", 2), ("ppo", 1)])
 def test_full_size_has_the_stated_parameters_and_learns_a_fixed_batch(name, networks, in_child):
     """The counts are those of the Flax networks in milabench's `purejaxrl`."""

@@ -4,12 +4,13 @@ import math
 import pytest
 import timm
 import torch
-from torch import distributed, multiprocessing
+from torch import multiprocessing
 
 from benchmarks.vision.dinov2 import losses
 from benchmarks.vision.dinov2.model import Backbone, Network, Shape, add_branch
 from benchmarks.vision.dinov2.train import make_masks
 from tests.workloads import probes
+from tests.workloads.dinov2_rank import share_targets
 from tests.workloads.rows import running
 
 ROW = "dinov2-giant-single"
@@ -98,12 +99,6 @@ def test_targets_ignore_a_prototype_that_every_image_likes():
     lead = losses.TEACHER_TEMPERATURE * math.log(3)
     targets = losses.targets_from(torch.tensor([[0.8 + lead, -1], [0.8, -1 + lead]]))
     torch.testing.assert_close(targets, torch.tensor([[0.75, 0.25], [0.25, 0.75]]))
-
-
-def share_targets(rank, folder, scores):
-    distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
-    torch.save(losses.targets_from(scores.chunk(2)[rank], across_ranks=True), folder / f"{rank}.pt")
-    distributed.destroy_process_group()
 
 
 @pytest.mark.slow

@@ -109,9 +109,8 @@ def _answer(latest: Overview, runs: int, faulty: int, *, has_slowed: bool) -> An
         return replace(own, text=f"{own.text} That is the latest of {runs} results.".strip())
     text = f"The latest, {latest.result.name}: {own.title} {own.text}".strip()
     next_step = "`bench watch` says what still needs attention." if faulty else SEE_THE_SLOWER_ROWS
-    return Answer(
-        "bad", f"{' and '.join(news).capitalize()}.", text, own.next_step if own.tone == "bad" else next_step
-    )
+    title = f"{' and '.join(news).capitalize()}."
+    return Answer("bad", title, text, own.next_step if own.tone == "bad" else next_step)
 
 
 def _earlier_fault(faulty: Sequence[str]) -> Iterator[Notice]:
