@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import combinations
@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from appliance.groups import gathered
 from appliance.hardware.model import Board, Device
+from appliance.judge.clones import AT_ONCE_S, HostRun, Marks, cloned_marks
 from appliance.results.model import start_s
 from appliance.results.nodes import NodeRun
 
 HOUR_S, DAY_S = 3600, 86_400
 UNNAMED = "unnamed"
-AT_ONCE_S = 600  # nobody changes a machine's cards between two runs that start this close
 BOARD_SERIALS = ("system_serial", "chassis_serial", "motherboard_serial")
 
 
@@ -142,21 +142,24 @@ def _nights(runs: Sequence[Sighting]) -> list[date]:
     return [date(1970, 1, 1) + timedelta(round((one.started_s - centre_s) / DAY_S)) for one in runs]
 
 
-def _marks(gpu: Device) -> list[Hashable]:
+def _marks(gpu: Device) -> Marks:
     """What a GPU may be known by. A slice has its card's serial, and must not take over its history."""
     shape = gpu.partition, gpu.memory_mib if gpu.partition else None
-    return [(shape, mark) for mark in (gpu.uuid, gpu.serial) if mark]
+    return tuple((shape, mark) for mark in (gpu.uuid, gpu.serial) if mark)
 
 
 def _cards(runs: Sequence[Sighting], nights: Sequence[date]) -> list[tuple[Hashable | None, ...]]:
     """Each run's cards. Two GPUs are one card if they share a UUID or a serial that no other card has."""
-    inventories: dict[tuple[str | None, tuple[Device, ...]], set[date]] = defaultdict(set)
-    for one, night in zip(runs, nights, strict=True):
-        inventories[one.hostname, one.gpus].add(night)
-    shared = _shared_marks(inventories)
+    inventories = {gpus: frozenset(map(_marks, gpus)) for gpus in dict.fromkeys(one.gpus for one in runs)}
+    named = [
+        HostRun(one.hostname, one.started_s, night, inventories[one.gpus])
+        for one, night in zip(runs, nights, strict=True)
+        if one.hostname
+    ]
+    shared = _shared_marks(inventories) | cloned_marks(named)
     card_of: dict[Hashable, Hashable] = {}
     found = {}
-    for _, gpus in inventories:
+    for gpus in inventories:
         own: list[Hashable | None] = []
         for gpu in gpus:
             marks = [mark for mark in _marks(gpu) if mark not in shared]
@@ -167,26 +170,16 @@ def _cards(runs: Sequence[Sighting], nights: Sequence[date]) -> list[tuple[Hasha
     return [found[one.gpus] for one in runs]
 
 
-def _shared_marks(inventories: dict[tuple[str | None, tuple[Device, ...]], set[date]]) -> set[Hashable]:
-    """The marks that several cards have: a board's halves share a serial, and cloned machines UUIDs."""
+def _shared_marks(inventories: Iterable[tuple[Device, ...]]) -> set[Hashable]:
+    """The marks that several cards plainly have, as a board's halves share a serial."""
     shared = set()
     serial_of: dict[Hashable, str] = {}
-    for gpu in (gpu for _, gpus in inventories for gpu in gpus):
-        if gpu.serial:  # a UUID that comes with two serials is on two cards
-            shared |= {mark for mark in _marks(gpu) if serial_of.setdefault(mark, gpu.serial) != gpu.serial}
-    sightings: dict[Hashable, dict[str, list[set[date]]]] = defaultdict(lambda: defaultdict(list))
-    for (host, gpus), nights in inventories.items():
-        for mark, count in Counter(mark for gpu in gpus for mark in _marks(gpu)).items():
-            if count > 1:
-                shared.add(mark)
-            if host:
-                sightings[mark][host].append(nights)
-    for mark, by_host in sightings.items():
-        if len(by_host) > 1:
-            hosts = Counter(night for each in by_host.values() for night in set().union(*each))
-            doubled = sum(count > 1 for count in hosts.values())
-            if doubled >= min(2, len(hosts)):  # a card that was moved may be in two hosts on one night
-                shared.add(mark)
+    for gpus in inventories:
+        counts = Counter(mark for gpu in gpus for mark in _marks(gpu))
+        shared |= {mark for mark, count in counts.items() if count > 1}
+        for gpu in gpus:
+            if gpu.serial:  # a UUID that comes with two serials is on two cards
+                shared |= {one for one in _marks(gpu) if serial_of.setdefault(one, gpu.serial) != gpu.serial}
     return shared
 
 
@@ -245,12 +238,25 @@ def _names_that_changed_machine(runs: Sequence[Sighting]) -> set[str | None]:
     latest: dict[str | None, dict[frozenset[str], Sighting]] = defaultdict(dict)  # by name, then by slots
     changed = set()
     for one in runs:
-        for before in () if one.hostname in changed else latest[one.hostname].values():
-            is_new = (before.gpus, before.board) != (one.gpus, one.board)
-            if is_new and are_two_machines(before, one) and not have_one_board(before, one):
-                changed.add(one.hostname)
-        latest[one.hostname][frozenset(one.addresses)] = one
+        earlier, slots = latest[one.hostname], frozenset(one.addresses)
+        if one.hostname in changed or (slots in earlier and _are_alike(earlier[slots], one)):
+            continue
+        if any(are_two_machines(old, one) and not have_one_board(old, one) for old in earlier.values()):
+            changed.add(one.hostname)
+        known = earlier | {slots: one}
+        # A run on some of the cards would make a new machine of one whose other cards have stayed.
+        latest[one.hostname] = {
+            key: part for key, part in known.items() if not any(_is_part(part, of) for of in known.values())
+        }
     return changed
+
+
+def _are_alike(first: Sighting, second: Sighting) -> bool:
+    return (first.gpus, first.board) == (second.gpus, second.board)
+
+
+def _is_part(part: Sighting, whole: Sighting) -> bool:
+    return part.board == whole.board and set() < part.uuids < whole.uuids
 
 
 def _stand_in_name(run: Sighting, taken: dict[str, Sighting]) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from appliance.hardware.model import Device
-from appliance.judge.history.coverage import could_show, leaves_cards_out, loads_as_hard
+from appliance.judge.history.coverage import could_show, loads_as_hard
 from appliance.judge.history.steps import RunStep
-from appliance.judge.identity import boards_differ, card_uuid, pci_slot
+from appliance.judge.identity import boards_differ, card_uuid, is_same_slot, pci_slot
 from appliance.judge.model import Check
 from appliance.judge.rules.engine import RULES
 from appliance.judge.rules.network import OF_LINKS
@@ -103,15 +103,42 @@ def successor(card: Device, seen: RunStep, later: RunStep) -> Device | None:
     gpus = later.node.gpus
     if _has_card(later, card):
         return None
+    if heir := _in_slot_of(card, later):
+        return _successor_from(heir, card, seen, later)
     new = [gpu for gpu in gpus if not any(_is_same_card(old, gpu) for old in seen.node.gpus)]
-    if card.pci_address and (
-        slot := [g for g in gpus if pci_slot(g.pci_address) == pci_slot(card.pci_address)]
-    ):
-        # Two of its cards may have changed slots, and this run may just leave the other out.
-        return slot[0] if slot[0] in new or not leaves_cards_out(seen, later) else None
     is_unknown = not (card.pci_address and later.node.on_bus)  # so only the number of cards can tell
     is_whole = len(gpus) >= len(seen.node.gpus) and len(new) < len(gpus)
     return new[0] if new and is_whole and is_unknown else None
+
+
+def _successor_from(heir: Device, card: Device, seen: RunStep, later: RunStep) -> Device | None:
+    """The new card, given the one in the old card's slot. None if the two may just have changed slots."""
+    gpus, known = later.node.gpus, _slots(later.earlier_gpus)
+    on_bus = {pci_slot(address) for address, pci_id in later.node.on_bus.items() if pci_id == card.pci_id}
+    left_out = (on_bus if later.node.on_bus and card.pci_id else later.slots_on_bus or known) - _slots(gpus)
+    neighbours = (old for old in later.earlier_gpus if not is_same_slot(old.pci_address, card.pci_address))
+    if not any(_is_same_card(old, heir) for old in neighbours):
+        return None if left_out - known else heir
+    if left_out or not all(gpu.uuid or gpu.serial for gpu in gpus):
+        return None
+    for _ in gpus:  # on to the card that took the neighbour's old slot, until one is new
+        was = next((old for old in seen.node.gpus if _is_same_card(old, heir)), None)
+        heir = (was and _in_slot_of(was, later)) or heir
+    return heir
+
+
+def _slots(gpus: Sequence[Device]) -> set[str]:
+    return {pci_slot(gpu.pci_address) for gpu in gpus if gpu.pci_address}
+
+
+def _in_slot_of(card: Device, step: RunStep) -> Device | None:
+    return next((gpu for gpu in step.node.gpus if is_same_slot(gpu.pci_address, card.pci_address)), None)
+
+
+def in_other_mode(card: Device, later: RunStep) -> Device | None:
+    """An AMD card that was or is partitioned, in a later run. Only its serial is the same in every mode."""
+    own = [gpu for gpu in later.node.devices if gpu.kind == "rocm" and gpu.serial == card.serial]
+    return own[0] if card.serial and len(_slots(own)) == 1 and (card.partition or own[0].partition) else None
 
 
 def was_removed(card: Device, later: RunStep) -> bool:

@@ -59,9 +59,9 @@ def loads_as_hard(fault: Check, rows: Sequence[str], seen: RunStep, later: RunSt
     if any(new.soak_s < ALIKE * old.soak_s or (new.over_tcp and not old.over_tcp) for old, new in pairs):
         return False
     needs_all_gpus = fault.action in SHARED_SUPPLIES or any(old.claimed.plan != "each" for old, _ in pairs)
-    return not (rows and needs_all_gpus and leaves_cards_out(seen, later))
+    return not (rows and needs_all_gpus and _leaves_cards_out(seen, later))
 
 
-def leaves_cards_out(seen: RunStep, later: RunStep) -> bool:
+def _leaves_cards_out(seen: RunStep, later: RunStep) -> bool:
     """Whether it has fewer cards, though its bus does not show that any was taken out."""
     return len(later.cards) < min(len(seen.cards), len(later.slots_on_bus) or len(seen.cards))

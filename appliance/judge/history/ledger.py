@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from appliance.groups import gathered
 from appliance.hardware.model import Device
-from appliance.judge.history.closing import has_new_parts, passes_again, successor, was_removed
+from appliance.judge.history.closing import has_new_parts, in_other_mode, passes_again, successor, was_removed
 from appliance.judge.history.steps import RunStep
 from appliance.judge.identity import DAY_S
 from appliance.judge.model import Check, ClosedBy, FaultKind, Subject
@@ -51,15 +51,16 @@ class Ledger:
         self.holders: dict[Hashable, tuple[RunStep, Device]] = {}  # by card, the last run that had it
         self._spec = spec
         self._open: dict[Hashable, dict[Hashable, LedgerEntry]] = defaultdict(dict)  # by part
-        self._gone: dict[
-            Hashable, dict[Hashable, LedgerEntry]
-        ] = {}  # by card: they open again if it comes back
+        # By card. They open again if it comes back.
+        self._gone: dict[Hashable, dict[Hashable, LedgerEntry]] = {}
         self._parts: dict[Hashable, dict[Hashable, None]] = defaultdict(dict)  # by machine, or None
         self._last_event: dict[Hashable, RunStep] = {}  # by part
 
     def add(self, step: RunStep) -> None:
         """Takes in the next run."""
         machine = step.node.machine
+        if any(gpu.kind == "rocm" for gpu in step.node.devices):
+            self._follow_partitioned_cards(step)
         for card, gpu in step.cards.items():
             self.holders[card], self._parts[machine][card] = (step, gpu), None
             for key, entry in self._gone.pop(card, {}).items():
@@ -75,6 +76,16 @@ class Ledger:
                             self._last_event.pop(part, None)
         for part, checks in gathered(_failures(step)).items():
             self._record(part, checks, step)
+
+    def _follow_partitioned_cards(self, step: RunStep) -> None:
+        """Hands the faults of a card that has arrived to what it is known by in this machine's mode."""
+        for part in [part for part in (*self._gone, *self._open) if part in self.holders]:
+            (holder, card), has_left = self.holders[part], part in self._gone
+            has_moved = part not in step.cards and (has_left or holder.node.machine != step.node.machine)
+            if has_moved and (gpu := in_other_mode(card, step)):
+                for key, entry in (self._gone.pop(part, {}) | self._open.pop(part, {})).items():
+                    entry.part, entry.closure = step.card_at[gpu.index], None
+                    self._open[entry.part][key] = entry
 
     def _record(self, part: Hashable, checks: list[Check], step: RunStep) -> None:
         is_fleet_wide = isinstance(part, Subject)

@@ -22,6 +22,7 @@ class RunStep:
     run: int  # its place in the timeline
     node: JudgedNode
     card_at: dict[int, Hashable]  # by a GPU's index, what its card is known by. Slices share their card's.
+    earlier_gpus: tuple[Device, ...] = ()  # all that its machine had in earlier runs, in any slot
     replaces: list["RunStep"] = field(default_factory=list)
     retest_of: "RunStep | None" = None  # the fuller run, which still stands
     retests: list["RunStep"] = field(default_factory=list)
@@ -83,6 +84,7 @@ def steps_of(runs: JudgedRuns, spec: Spec) -> tuple[list[RunStep], list[RunStep]
     """All the steps, and those that still stand at the end."""
     timeline, steps = runs.timeline, []
     standing: dict[Hashable, list[RunStep]] = defaultdict(list)
+    gpus_of: dict[Hashable, tuple[Device, ...]] = defaultdict(tuple)  # by machine
     wanted = {*(standard.catalog().suites[standard.SUITE] if spec.rows is None else ()), *spec.named_rows()}
     for run, node in runs.nodes.items():
         record, host = timeline.records[run], timeline.hosts[run]
@@ -90,7 +92,9 @@ def steps_of(runs: JudgedRuns, spec: Spec) -> tuple[list[RunStep], list[RunStep]
         node = replace(node, started_s=record.started_s, host=host, runs=count, checks=[*node.checks])
         node.machine = machine_key(node, host)
         known = dict(zip((gpu.index for gpu in record.gpus), timeline.cards[run], strict=True))
-        step = RunStep(run, node, {gpu.index: _card(gpu, known.get(gpu.index), node) for gpu in node.devices})
+        card_at = {gpu.index: _card(gpu, known.get(gpu.index), node) for gpu in node.devices}
+        step = RunStep(run, node, card_at, gpus_of[node.machine])
+        gpus_of[node.machine] += tuple(gpu for gpu in node.gpus if gpu not in step.earlier_gpus)
         older = list(_overlapping(step, standing[node.machine]))
         if len(older) == 1 and _is_retest(step, older[0], wanted):
             step.retest_of = older[0]

@@ -65,7 +65,7 @@ class JudgedNode(Sighting):
     devices: Sequence[Device]  # its GPUs, or the CPU workers that stand in for them
     started: datetime | None
     hardware: str
-    on_bus: list[str]  # the PCI addresses of all GPUs, whether or not the run had them
+    on_bus: dict[str, str]  # by address, the PCI ids of all GPUs, whether or not the run had them
     trial: bool
     row_names: list[str]
     stated_rates: list[float]  # of its own rows, as the result has them

@@ -38,7 +38,7 @@ def judge_node(node: NodeEvidence, spec: Spec, *, only_failures: bool = False) -
         devices=node.devices,
         started=when(result) if result.started else None,
         hardware=node.hardware,
-        on_bus=[gpu.address for gpu in node.machine.bus_gpus or ()],
+        on_bus={gpu.address: gpu.pci_id for gpu in node.machine.bus_gpus or ()},
         trial=bool(standard.trial_rows(node)),
         row_names=[planned.name for planned in result.settings.benchmarks],
         stated_rates=[row.perf for row in node.stored_rows if row.perf and row.plan != "nodes"],
