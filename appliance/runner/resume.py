@@ -6,6 +6,7 @@ from pathlib import Path
 from appliance.catalog.params import is_masked
 from appliance.errors import UsageError
 from appliance.hardware.machine import describe_machine
+from appliance.hardware.model import Machine
 from appliance.results.model import Result, Row, Settings, Software
 from appliance.results.store import RESULT_FILE, check_name, latest_run, own_name
 from appliance.results.warnings import WarningCode, finding_keys
@@ -36,6 +37,7 @@ def check_resumable(earlier: Result, plan: Plan) -> None:
     """Rows from two machines or two sets of settings must never stand under one Score."""
     if differences := earlier.machine.differences(plan.machine):
         raise UsageError(f"Cannot resume {earlier.name}: it ran on another machine. {' '.join(differences)}")
+    check_gpu_numbers(earlier, plan.machine)
     changes = list(_settings(earlier.settings, plan.settings))
     changes += changes_between(_versions(earlier.software), _versions(plan.software))
     now = {job.benchmark.name: job.fingerprint for job in plan.jobs}
@@ -49,6 +51,19 @@ def check_resumable(earlier: Result, plan: Plan) -> None:
     ]
     if changes:
         raise UsageError(f"Cannot resume {earlier.name} with other settings: {'; '.join(changes)}.")
+
+
+def check_gpu_numbers(earlier: Result, machine: Machine) -> None:
+    """A result has one inventory, and its rows and counters know a GPU only by its number."""
+    now = {gpu.index: gpu for gpu in machine.gpus}
+    for old in earlier.machine.gpus:
+        new = now.get(old.index, old)  # other numbers are other settings
+        for was, is_now in ((old.uuid, new.uuid), (old.serial, new.serial)):
+            if was and is_now and was != is_now:
+                raise UsageError(
+                    f"Cannot resume {earlier.name}: its GPUs have other numbers now. {old.label} was {was}, "
+                    f"and is now {is_now}. Give the GPUs their earlier order, or start a new run."
+                )
 
 
 def superseding(row: Row, earlier: Row) -> Row:

@@ -20,7 +20,7 @@ from appliance.runner.endpoint.search import highest_within_limits
 from appliance.runner.endpoint.traces import traces_of
 from appliance.runner.options import Options
 from appliance.runner.result_writer import ResultWriter
-from appliance.runner.resume import changes_between, run_to_resume
+from appliance.runner.resume import changes_between, check_gpu_numbers, run_to_resume
 from appliance.runner.run import Outcome, check_name_is_free
 from appliance.runner.signals import Signals
 from appliance.runner.software import describe_software
@@ -80,6 +80,7 @@ def _resumable(earlier: Result, plan: EndpointPlan) -> Result:
         changes.append("the model, the lengths or the loads differ")
     if changes:
         raise UsageError(f"Cannot resume {earlier.name} with other settings: {'; '.join(changes)}.")
+    check_gpu_numbers(earlier, plan.machine)
     return earlier
 
 
