@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from hashlib import blake2b
 from typing import Any
 
+from appliance.judge import standard
 from appliance.judge.fabric.measured import LATENCY_FACTOR
 from appliance.judge.spec.model import Spec
 from appliance.results.brief import BriefNode, BriefRow
@@ -27,8 +28,10 @@ EVEN_LINKS = 0.85  # the slowest pair's share of the fastest's rate, above which
 def signature_of(node: BriefNode, started: object, spec: Spec) -> bytes:
     """Two runs with one signature differ only in their measured figures. Events make a signature unique."""
     states: dict[object, set[object]] = defaultdict(set)
-    for worker in (worker for row in node.rows for worker in row.devices):
-        own = states[worker.device]
+    for row, worker in ((one, each) for one in node.rows for each in one.devices):
+        # What the rules allow under pulses or a light load may be a fault under a steady stress.
+        load = bool(row.definition.get("pulse_hz")), standard.tagged(row.name, "stress")
+        own = states[worker.device, load]
         if seen := worker.telemetry:
             own.add((seen.get("pcie_generation"), seen.get("pcie_width")))
             if reasons := seen.get("throttle_reasons"):
@@ -46,7 +49,7 @@ def signature_of(node: BriefNode, started: object, spec: Spec) -> bytes:
         (had_trouble or any(map(_has_uneven_network, node.rows))) and started,
         node.machine.model_dump(exclude={"gpus", "notes", "container", "network_adapters"}),
         [_of_row(row) for row in node.rows],
-        {device: sorted(map(str, own)) for device, own in states.items()},
+        {key: sorted(map(str, own)) for key, own in states.items()},
         [list(_of_segment(segment, allowed)) for segment in node.health],
     )
     return blake2b(ascii(facts).encode(), digest_size=12).digest()
