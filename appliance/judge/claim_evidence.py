@@ -5,21 +5,32 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
+from appliance.catalog.model import fingerprint_of
 from appliance.groups import gathered, unique
-from appliance.hardware.health import Health
+from appliance.hardware.health import Health, Port
 from appliance.hardware.model import Device, Machine
 from appliance.judge import standard
-from appliance.judge.evidence import NodeEvidence, gpu_in
+from appliance.judge.evidence import NodeEvidence, RowEvidence, gpu_in, snapshots_in
 from appliance.judge.model import ClaimedRow
 from appliance.results.layout import Attachment
-from appliance.results.model import Row, Settings, Software, UnfinishedSoak
+from appliance.results.model import Settings, Software, UnfinishedSoak
+
+
+class RowWork(NamedTuple):
+    """What a row was asked to do."""
+
+    defined_as: str  # the fingerprint of its definition alone
+    is_tiny: bool
+    fingerprint: str | None = None  # which covers a user's file too
+    batch_size: int | None = None  # after any halving
 
 
 class RowBrief(NamedTuple):
     claimed: ClaimedRow
     soak: bool
     failed: bool  # in any attempt
-    soak_s: float = 0  # how long a soak was to last or, if it was cut short, had lasted
+    work: RowWork
+    length_s: float  # how long it was to last or, if it is a soak that was cut short, had lasted
     over_tcp: bool = False
     on_storage: bool = False
 
@@ -38,6 +49,13 @@ class ClaimEvidence:
     attachments: list[Attachment]
     port_users: dict[str, list[Device]]  # by RDMA port, the GPUs that sent through it
 
+    def port(self, name: str | None) -> Port | None:
+        """A port as it was last seen. One that was gone by the end is not active."""
+        for age, snapshot in enumerate(reversed(snapshots_in(self.health))):
+            if port := next((one for one in snapshot.ports if one.name == name), None):
+                return port.model_copy(update={"active": False}) if age else port
+        return None
+
     def rows_with_xids(self, index: int) -> list[str]:
         """The rows that ran when a GPU had an Xid. A row that uses no GPU brought none about."""
         events = (event for segment in self.health for event in gpu_in(segment.after, index).xid_events)
@@ -47,7 +65,8 @@ class ClaimEvidence:
 
 def claim_evidence_of(node: NodeEvidence) -> ClaimEvidence:
     result, windows = node.result, {gpu.index: node.windows(gpu) for gpu in node.devices}
-    rows = {name: _brief(row) for name, row in node.rows.items() if row.status != "skipped"}
+    ran = {name: one for name, one in node.evidence.items() if one.row.status != "skipped"}
+    rows = {name: _brief(one, result.settings) for name, one in ran.items()}
     for soak in node.unfinished_soaks:
         cut_short = _unfinished_brief(soak, result.settings)
         if soak.name not in rows or (cut_short.failed and not rows[soak.name].failed):
@@ -92,14 +111,20 @@ def _unfinished_brief(soak: UnfinishedSoak, settings: Settings) -> RowBrief:
     unit, plan = str(defined.get("unit", "")), str(defined.get("plan", "each"))
     claimed = ClaimedRow(name=soak.name, unit=unit, plan=plan, samples_file=soak.samples_file)
     lasted_s = min((one.measured_s or 0 for one in soak.devices), default=0)
-    return RowBrief(claimed, True, any(one.status == "failed" for one in soak.devices), lasted_s)
+    work = RowWork(fingerprint_of(defined), settings.size == "tiny")
+    return RowBrief(claimed, True, any(one.status == "failed" for one in soak.devices), work, lasted_s)
 
 
-def _brief(last: Row) -> RowBrief:
+def _brief(evidence: RowEvidence, settings: Settings) -> RowBrief:
     """A brief of the first attempt that failed, or else of the last."""
-    row = next((one for one in last.attempts if one.status == "failed"), last)
+    row = next((one for one in evidence.row.attempts if one.status == "failed"), evidence.row)
     claimed = ClaimedRow(name=row.name, unit=row.unit, plan=row.plan, samples_file=row.samples_file)
-    soak_s = row.timing.min_s if row.is_soak and row.timing else 0
     return RowBrief(
-        claimed, row.is_soak, row.status == "failed", soak_s, "NET/Socket" in row.transports, row.on_storage
+        claimed,
+        soak=row.is_soak,
+        failed=row.status == "failed",
+        work=RowWork(evidence.defined_as, row.size == "tiny", row.fingerprint, row.batch_size),
+        length_s=settings.duration_s or (row.timing.min_s if row.timing else 0),
+        over_tcp="NET/Socket" in row.transports,
+        on_storage=row.on_storage,
     )

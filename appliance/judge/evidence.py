@@ -1,6 +1,6 @@
 """A node's part of a run, as the rules read it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -97,6 +97,16 @@ class NodeEvidence(NodeRun):
         last = self.health[-1].after if self.health else None
         return self.network_ports(last) if last else None
 
+    @cached_property
+    def ports_as_used(self) -> list[Port]:
+        """Every port to a network that the run saw, as it was when last active, if it ever was."""
+        last: dict[str, Port] = {}
+        for snapshot in snapshots_in(self.health):
+            for port in self.network_ports(snapshot):
+                if port.active or not last.get(port.name, port).active:
+                    last[port.name] = port
+        return list(last.values())
+
     def network_ports(self, snapshot: Snapshot) -> list[Port]:
         """A snapshot's ports, but for those that manage the board's own NVSwitches."""
         return [port for port in snapshot.ports if not manages_switches(port, self.machine)]
@@ -181,6 +191,11 @@ class NodeEvidence(NodeRun):
             )
 
         return sum(length_s(row) + BETWEEN_ROWS_S for row in self.attempts())
+
+
+def snapshots_in(health: Sequence[Health]) -> list[Snapshot]:
+    """Those of all the segments, oldest first."""
+    return [one for segment in health for one in (segment.before, segment.after) if one]
 
 
 def gpu_in(snapshot: Snapshot | None, index: int) -> GpuHealth:

@@ -1,15 +1,17 @@
 """A run that tested less closes nothing, and no night's fault is passed over."""
 
+from copy import deepcopy
+
 import pytest
 
 from appliance.judge.spec.model import Spec
 from appliance.judge.verdict.qualify import qualify
 from appliance.results.trace import Failure
 from tests.fakes.cluster import FABRIC, links_of, write_cluster
-from tests.fakes.machines import h100s
+from tests.fakes.machines import h100s, port
 from tests.fakes.network import Network
 from tests.history.conftest import HOT, NEW_CARD, ROWS, fates
-from tests.qualify.rules import all_at, bus, on_bus
+from tests.qualify.rules import all_at, bus, on_bus, read_in
 from tests.qualify.test_kernel_lines import FATAL_SXID, TIMEOUT, kmsg
 
 
@@ -29,12 +31,30 @@ def memory_at(degrees):
     return {"loaded": {1: {"memory_temperature_c": degrees}}}
 
 
+def lasting(seconds):
+    return {"change": lambda result: result["settings"].update(duration_s=seconds)}
+
+
+def losing_a_port():
+    """It has PCIe errors, and is gone after a reboot."""
+
+    def reboot(result):
+        first = deepcopy(result["health"][0])
+        first["after"]["ports"][0]["aer"] = {"uncorrectable": 1}
+        result["health"][0]["before"]["ports"] = result["health"][0]["after"]["ports"] = []
+        result["health"].insert(0, first)
+
+    return {"files": port("mlx5_0"), "change": reboot}
+
+
 FOUR = {"cards": on_bus(4), "build": bus(4), "rows": [*ROWS, "all-reduce"]}
 TESTS_LESS = {
     "no log after an SXid": (logged(FATAL_SXID), {"cards": on_bus(2)}, logged()),
     "no log after an Xid that only it had": (logged(TIMEOUT), {"cards": on_bus(2)}, logged()),
     "no reading": (memory_at(99), memory_at(None), {}),
     "a shorter burn": (HOT | burning(3600), {}, burning(3600)),
+    "a shorter --duration": (HOT | lasting(3600), {}, lasting(3600)),
+    "without the port": (losing_a_port(), {}, {"files": port("mlx5_0")}),
     "one GPU's heat": (HOT, {"cards": h100s(2)[1:], "rows": ["burn"]}, {"rows": ["burn"]}),
     "a job on half the GPUs": (all_at("all-reduce", 0.3, 4) | FOUR, FOUR | {"cards": on_bus(2)}, FOUR),
 }
@@ -45,6 +65,28 @@ TESTS_LESS = {
 def test_only_a_run_that_tests_as_much_closes_a_fault(night, tmp_path, faulty, less, as_much):
     runs = [night(day, **values) for day, values in enumerate((faulty, less, as_much), 1)]
     [fault] = qualify(runs, Spec(rows=ROWS)).history
+    assert fault.closing_run == str(runs[2])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "lighter",
+    [{"definition": {"pulse_hz": [5]}}, {"fingerprint": "of an edited file"}, {"batch": 4}],
+    ids=["pulsed", "edited", "halved"],
+)
+def test_a_row_of_your_own_closes_a_fault_only_with_the_same_work(night, lighter):
+    def own(batch=8, **keys):
+        def rename(result):
+            result["settings"]["benchmarks"][0]["name"] = "mine"
+            result["rows"][0].update({"name": "mine", "definition": {}, "fingerprint": "a"} | keys)
+
+        def at_batch(benchmark):
+            return benchmark.model_copy(update={"batch_size": batch})
+
+        return {"rows": ["bf16"], "change": rename, "edit_benchmark": at_batch}
+
+    runs = [night(1, **own(), **HOT), night(2, **own(**lighter)), night(3, **own())]
+    [fault] = qualify(runs, Spec(rows=["mine"])).history
     assert fault.closing_run == str(runs[2])
 
 
@@ -76,6 +118,23 @@ def test_a_wrong_result_that_names_no_gpu_stays_until_a_part_is_new(night, judge
 def test_a_small_step_over_a_limit_shows_on_a_middle_night(night, usual, once, check):
     runs = [night(day, rows=["bf16"], **once if day == 3 else usual) for day in range(1, 7)]
     assert fates(qualify(runs, Spec(rows=["bf16"])).history) == [(check, "run")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("reading", "check"),
+    [({"throttle_reasons": ["hw_slowdown"]}, "slowdown"), ({"pcie_width": 8}, "pcie-width")],
+)
+def test_what_is_harmless_under_pulses_shows_under_a_steady_load_on_a_middle_night(night, reading, check):
+    rows = [*ROWS, "burn-pulse"]
+
+    def seen_in(*names):
+        edits = {name: read_in(name, **reading)["edit_trace"] for name in names}
+        return {"edit_trace": lambda name, trace: edits[name](name, trace) if name in edits else trace}
+
+    each = (seen_in("burn", "burn-pulse") if day == 3 else seen_in("burn-pulse") for day in range(1, 7))
+    runs = [night(day, rows=rows, cards=h100s(), **values) for day, values in enumerate(each, 1)]
+    assert fates(qualify(runs, Spec(rows=rows)).history) == [(check, "run")]
 
 
 def network(**shape):

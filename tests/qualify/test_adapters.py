@@ -131,6 +131,23 @@ def test_a_reboot_within_a_run_hides_no_error_on_an_adapters_path(found, counter
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("end", ["gone", "down", "unread"])
+def test_a_port_is_judged_if_it_was_active_at_any_time(found, end):
+    def reboot(result):
+        first, last = deepcopy(result["health"][0]), result["health"][0]
+        for one in first["after"]["ports"]:
+            one.update(aer={"uncorrectable": 1}, pcie_gbit_s=100)
+        for snapshot in (last["before"], last["after"]):
+            snapshot["ports"][0]["active"] = False
+            del snapshot["ports"][: end == "gone"]
+        result["health"] = [first, last | ({"after": None} if end == "unread" else {})]
+
+    never_used = port("mlx5_1", state="1: DOWN")
+    faults = found(cards=h100s(1), files=port("mlx5_0") | never_used, change=reboot)
+    assert faults == [("FAIL", "adapter-pcie", "mlx5_0/1"), ("FAIL", "aer", "mlx5_0/1")]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("models", "spec", "status"),
     [

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from appliance.hardware.kernel_faults import meaning_of
-from appliance.judge.claim_evidence import ClaimEvidence
+from appliance.judge import standard
+from appliance.judge.claim_evidence import ClaimEvidence, RowBrief
 from appliance.judge.history.steps import RunStep
 from appliance.judge.model import Check
 from appliance.judge.rules import logged
@@ -51,15 +52,30 @@ def _spans_as_much(fault: Check, seen: RunStep, later: RunStep) -> bool:
 
 
 def loads_as_hard(fault: Check, rows: Sequence[str], seen: RunStep, later: RunStep) -> bool:
-    """Whether the later run passed these rows, for as long, on as many GPUs, and over the same network."""
+    """Whether the later run passed these rows, each as heavy as before, and on as many GPUs."""
     before, now = seen.node.claim_evidence.rows, later.node.claim_evidence.rows
     if not later.passed_rows >= set(rows):
         return False
     pairs = [(before[row], now[row]) for row in rows if row in before]
-    if any(new.soak_s < ALIKE * old.soak_s or (new.over_tcp and not old.over_tcp) for old, new in pairs):
+    if not all(_is_as_heavy(old, new, later) for old, new in pairs):
         return False
     needs_all_gpus = fault.action in SHARED_SUPPLIES or any(old.claimed.plan != "each" for old, _ in pairs)
     return not (rows and needs_all_gpus and _leaves_cards_out(seen, later))
+
+
+def _is_as_heavy(old: RowBrief, new: RowBrief, later: RunStep) -> bool:
+    """Whether a row did the same work again, for as long, and over the same network.
+
+    Any change to a row may make it lighter. Only two other forms are known to be a full test: a built-in row
+    as its release defines it, and a full-size row after a tiny one.
+    """
+    if new.length_s < ALIKE * old.length_s or (new.over_tcp and not old.over_tcp):
+        return False
+    was, now = old.work, new.work
+    if was.defined_as == now.defined_as and was.fingerprint in (None, now.fingerprint):
+        return (now.batch_size or 0) >= (was.batch_size or 0)
+    is_standard = new.claimed.name in standard.catalog().entries and not later.node.trial
+    return is_standard or (was.is_tiny and not now.is_tiny)
 
 
 def _leaves_cards_out(seen: RunStep, later: RunStep) -> bool:

@@ -61,8 +61,7 @@ class RunStep:
         return {pci_slot(address) for address in self.node.on_bus}
 
     def port(self, name: str | None) -> Port | None:
-        ports = self.last_snapshot.ports if self.last_snapshot else ()
-        return next((port for port in ports if port.name == name), None)
+        return self.node.claim_evidence.port(name)
 
     def source_of(self, row: str) -> "RunStep":
         """The last run with this row, among its full run and the retests up to itself."""

@@ -33,7 +33,7 @@ def node_checks(
     subjects: dict[Scope, Sequence[tuple[str | None, tuple[object, ...]]]] = {
         "node": [(kind, (node, spec))],
         "gpu": [(gpu.kind, (GpuReadings(node, gpu, spec.gpus),)) for gpu in node.devices],
-        "port": [(kind, (node, spec, port)) for port in node.ports or ()],
+        "port": [(kind, (node, spec, port)) for port in node.ports_as_used],
     }
     wanted = (one for one in in_order() if one.needs in node.has and one.rule.name in only)
     usable = (one for one in wanted if one.rule.remedy or not only_failures)

@@ -32,8 +32,8 @@ def model_of(port: Port) -> tuple[str | None, str | int]:
 
 
 def alike(node: NodeEvidence, port: Port) -> list[Port]:
-    """The node's active ports of its kind, itself included."""
-    return [other for other in node.ports or () if other.active and model_of(other) == model_of(port)]
+    """The node's ports of its kind that were active in the run, itself included."""
+    return [other for other in node.ports_as_used if other.active and model_of(other) == model_of(port)]
 
 
 def fastest_ports(ports: Sequence[Port]) -> list[Port]:

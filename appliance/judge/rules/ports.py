@@ -194,11 +194,12 @@ def port_errors(node: NodeEvidence, spec: Spec) -> Iterator[Ruling]:
 
 @Rule("port-down", "port", "snapshot", component="network")
 def port_down(node: NodeEvidence, spec: Spec, port: Port) -> Ruling | None:
-    """A NOTE if a port is down while others of its kind are active, or if a leg of a bond is down."""
+    """A NOTE if a port is down or gone while others of its kind are active, or if a leg of a bond is down."""
+    now = next((one for one in node.ports or () if one.name == port.name), None)
     others = sum(bool(other.active) for other in node.ports or () if other.link_layer == port.link_layer)
-    if port.active is not False or not others or named_devices(spec):
+    if (now and now.active is not False) or not others or named_devices(spec):
         return None
-    message = f"{port.name} is down, beside {others} active {port.link_layer} ports"
+    message = f"{port.name} is {'down' if now else 'gone'}, beside {others} active {port.link_layer} ports"
     next_step = f"{CABLE} If it is meant to be unused, list the others under `devices` in the spec."
     return Ruling("NOTE", message, next_step, port=port.name, action="cabling")
 

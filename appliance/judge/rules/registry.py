@@ -14,7 +14,7 @@ from appliance.judge.rules.remedies import IN_A_SLOT
 # What a rule's function is called with. It returns a Ruling or None, or it yields Rulings.
 Scope = Literal[
     "gpu",  # (GpuReadings), for each GPU
-    "port",  # (NodeEvidence, Spec, Port), for each RDMA port
+    "port",  # (NodeEvidence, Spec, Port), for each RDMA port, as it was when last active
     "node",  # (NodeEvidence, Spec)
     "rerun",  # (JudgedNode, JudgedNode): a machine's newer run, and the one before it
     "fleet",  # (JudgedFleet)
