@@ -5,6 +5,7 @@ import shlex
 import signal
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from docker.errors import APIError, NotFound
 
@@ -25,7 +26,7 @@ def watch(engine: Engine, name: str, voice: HostOutput, signals: Callable[[], Se
     """Show its output, and return its exit code. The first of `signals` is passed on; a second kills."""
     follower, sent, pause_s = Follower(engine, name, voice), 0, POLL_S
     try:
-        while (state := engine.api.inspect_container(name)["State"])["Status"] not in ENDED_STATES:
+        while (state := _state(engine, name))["Status"] not in ENDED_STATES:
             deadline, pause_s = time.monotonic() + pause_s, min(pause_s * 1.1, SLOWEST_POLL_S)
             while time.monotonic() < deadline and len(signals()) == sent:
                 time.sleep(POLL_S)
@@ -48,3 +49,12 @@ def watch(engine: Engine, name: str, voice: HostOutput, signals: Callable[[], Se
     if state.get("OOMKilled"):
         voice.say("The kernel killed a process in the container, for lack of memory.")
     return int(state["ExitCode"])
+
+
+def _state(engine: Engine, name: str) -> Any:
+    """The container's state. Podman answers with an error if the container ends while it looks."""
+    try:
+        return engine.api.inspect_container(name)["State"]
+    except APIError:
+        time.sleep(POLL_S)
+        return engine.api.inspect_container(name)["State"]

@@ -20,6 +20,7 @@ from appliance.host.images import Choice
 from appliance.host.output import STDOUT
 from appliance.host.problems import NO_KFD, NO_TOOLKIT, known
 from appliance.host.survey import survey
+from appliance.host.watch import watch
 from appliance.version import __version__
 from tests.fakes.nccl_plugin import efa_host
 
@@ -279,3 +280,10 @@ def test_an_image_of_another_architecture_is_refused():
     images.check_architecture(engine, "bench", {"Architecture": "arm64"})
     with pytest.raises(NotReadyError, match=r"bench is for amd64, and this host is arm64.*IMAGE_ARCH=arm64"):
         images.check_architecture(engine, "bench", {"Architecture": "amd64"})
+
+
+def test_an_error_as_the_container_ends_does_not_lose_its_exit_code(monkeypatch):
+    engine, ended = Mock(), {"State": {"Status": "exited", "ExitCode": 4}}
+    engine.api.inspect_container.side_effect = [APIError("read /proc/7/cgroup: no such process"), ended]
+    monkeypatch.setattr("appliance.host.watch.Follower", Mock())
+    assert watch(engine, "name", Mock(), list) == 4
