@@ -7,7 +7,7 @@ DOCKER ?= docker
 # One more than there are cores, since many tests wait for a timeout. At most four.
 WORKERS := $(shell cores=$$(getconf _NPROCESSORS_ONLN); echo $$((cores < 4 ? cores + 1 : 4)))
 # A file's tests stay together, since they share runs. They start bench hundreds of times, so its bytecode is kept.
-PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile
+PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 # Read by the scripts. Left empty, a suitable Python is looked for.
 export PYTHON
 

@@ -1,5 +1,7 @@
 """How `bench` and `bench-host` end. Exit 1 is a finding about the machine, and never an accident."""
 
+import atexit
+import gc
 import sys
 import traceback
 from collections.abc import Callable
@@ -51,6 +53,7 @@ def run_to_end(app: typer.Typer, name: str) -> NoReturn:
     global hide_names
     hide_names = None
     streams.install()
+    atexit.register(gc.freeze)  # or Python spends a fifth of a second on garbage as it exits
     code: object = 0
     try:
         app(prog_name=name)

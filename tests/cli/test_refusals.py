@@ -82,13 +82,13 @@ def test_without_torch_it_says_what_to_install(tmp_path):
 @pytest.mark.slow
 def test_auto_never_takes_the_cpu_in_an_image(tmp_path):
     env = Sysroot(tmp_path / "root").env | nvml_env([]) | {"BENCH_IMAGE": "cuda", "CUDA_VISIBLE_DEVICES": ""}
-    refused(bench(tmp_path, "run", "--output", "results", env=env), 3, "--gpus all")
+    refused(bench(tmp_path, "run", "--select", "fp32", "--output", "results", env=env), 3, "--gpus all")
 
 
 @pytest.mark.slow
 def test_auto_never_takes_the_cpu_beside_a_gpu_that_torch_cannot_use(tmp_path):
     env = Sysroot(tmp_path / "root").env | nvml_env([h100(0)], driver="550.54.15")
-    refused(bench(tmp_path, "run", env=env), 3, "550.54.15, is too old", "580 or later")
+    refused(bench(tmp_path, "run", "--select", "fp32", env=env), 3, "550.54.15, is too old", "580 or later")
 
 
 @pytest.mark.slow

@@ -151,9 +151,11 @@ def test_a_driver_too_old_for_the_image_is_named_with_the_one_needed(start, mach
     machine.nvidia_card(driver=driver)
     environment = nvml_env([h100()], driver=driver) | {"PYTHONPATH": "/fakes"}
     options = [f"--volume={FAKE_NVML}:/fakes:ro", *(f"--env={k}={v}" for k, v in environment.items())]
-    assert_not_ready(start("run", options=[*options, *seeing(machine)]).wait(), driver, "580 or later")
+    assert_not_ready(
+        start("run", "--select", "fp32", options=[*options, *seeing(machine)]).wait(), driver, "580 or later"
+    )
 
 
 def test_an_amd_card_is_pointed_to_rocm(start, machine):
     machine.amd_card()
-    assert_not_ready(start("run", options=seeing(machine)).wait(), "AMD GPU", "ROCm")
+    assert_not_ready(start("run", "--select", "fp32", options=seeing(machine)).wait(), "AMD GPU", "ROCm")

@@ -126,7 +126,9 @@ def stuck_config(folder):
     )
 
 
-@pytest.mark.parametrize("how", ["kill node 0", "kill node 1", "cut the cable"])
+@pytest.mark.parametrize(
+    "how", ["kill node 0", pytest.param("kill node 1", marks=pytest.mark.nightly), "cut the cable"]
+)
 def test_a_node_that_drops_out_ends_the_job_on_the_other(tmp_path, namespaces, how, monkeypatch):
     monkeypatch.setenv("BENCH_TEST_SILENCE_S", "10")
     started = agents(

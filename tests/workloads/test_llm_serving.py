@@ -167,7 +167,7 @@ def test_a_captured_step_that_differs_is_a_wrong_result():
         engine.check()
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_the_bytes_of_a_token_and_of_a_requests_cache(tmp_path):
     with running(
         "serve-8b-c32",

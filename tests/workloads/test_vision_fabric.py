@@ -71,7 +71,7 @@ def train_as_rank(rank, folder):
     distributed.destroy_process_group()
 
 
-@pytest.mark.slow
+@pytest.mark.nightly
 def test_two_started_ranks_keep_the_same_weights_on_different_data(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)  # without it, Lightning picks a number of threads
