@@ -4,10 +4,9 @@ BIN := .venv/bin
 # The extras of pyproject.toml that go into .venv.
 EXTRAS ?= workloads jax dev
 DOCKER ?= docker
-# One more than there are cores, since many tests wait for a timeout. At most four.
-WORKERS := $(shell cores=$$(getconf _NPROCESSORS_ONLN); echo $$((cores < 4 ? cores + 1 : 4)))
+# Four processes even on two cores, since many tests wait for a timeout.
 # A file's tests stay together, since they share runs. They start bench hundreds of times, so its bytecode is kept.
-PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
+PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 # Read by the scripts. Left empty, a suitable Python is looked for.
 export PYTHON
 

@@ -51,7 +51,9 @@ def permanent(verdict):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize(
+    "seed", [*range(50), *(pytest.param(n, marks=pytest.mark.nightly) for n in range(50, 100))]
+)
 def test_no_clean_run_closes_a_permanent_fault_and_no_order_matters(copy, seed):
     dice = random.Random(seed)
     kinds = [dice.choice(["wrong", "ecc"]), *dice.choices([*CLEAN, *FAULTY], k=dice.randrange(7))]
